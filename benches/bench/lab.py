@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from .jobs import Job, Json
+from .jobs import MIB, Job, Json
 from .process import HOST, LOAD_CORE, TESTED_CORE, Server, free_port
 
 BENCHES = Path(__file__).parent.parent
 CACHE = Path(os.environ["BENCH_CACHE"])
+# Spares nginx the page faults of getting each large buffer from the kernel again.
+KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1024 * MIB), "MALLOC_MMAP_THRESHOLD_": str(32 * MIB)}
 
 
 class NginxTemplate(string.Template):
@@ -70,7 +72,7 @@ class Lab:
         config.write_text(
             template.substitute(port=port, folder=folder, role=role, connections=connections, upstream=upstream)
         )
-        return self._start(["nginx", "-p", f"{self.folder}/", "-c", config], port, core, {})
+        return self._start(["nginx", "-p", f"{self.folder}/", "-c", config], port, core, KEEP_FREED_MEMORY)
 
     def _start(self, command: Sequence[object], port: int, core: int, env: dict[str, str]) -> Server:
         server = Server(command, port, core, self.folder, env)

@@ -1,8 +1,9 @@
 -- The sidecar's translation of POST /a2a/tasks, written by hand for one agent.
 
 local cjson = require("cjson")
+local translate = {}
 
-return function()
+function translate.request()
     ngx.req.read_body()
     local task = cjson.decode(ngx.req.get_body_data())
     local question = { max_words = 100 }
@@ -15,25 +16,27 @@ return function()
             question.file = part.file.bytes
         end
     end
+    ngx.req.set_body_data(cjson.encode(question))
+    ngx.ctx.task_id = task.task_id
+end
 
-    local response = ngx.location.capture("/v1/summarize", { method = ngx.HTTP_POST, body = cjson.encode(question) })
-    if response.status ~= 200 or response.truncated then
-        return ngx.exit(502)
+-- Called for each piece of the agent's reply.
+function translate.reply()
+    local context = ngx.ctx
+    context[#context + 1] = ngx.arg[1]
+    if not ngx.arg[2] then
+        ngx.arg[1] = nil
+        return
     end
-    local answer = cjson.decode(response.body)
-
+    local answer = cjson.decode(table.concat(context))
     -- Encoded once for both of its keys.
     local result = cjson.encode({ message = answer.summary, data = answer.record })
-    local body = {
-        '{"task_id":', cjson.encode(task.task_id),
+    ngx.arg[1] = {
+        '{"task_id":', cjson.encode(context.task_id),
         ',"status":"completed","result":', result,
         ',"output":', result,
         ',"execution_time_ms":', tostring(math.floor((ngx.now() - ngx.req.start_time()) * 1000)), "}",
     }
-    local length = 0
-    for _, piece in ipairs(body) do
-        length = length + #piece
-    end
-    ngx.header["Content-Length"] = length
-    ngx.print(body)
 end
+
+return translate
