@@ -1,0 +1,57 @@
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+
+/// A `Content-Type`, which may be missing.
+#[derive(Clone, Copy, Debug)]
+pub struct MediaType<'a>(pub &'a str);
+
+impl<'a> MediaType<'a> {
+    pub fn of(headers: &'a HeaderMap) -> Self {
+        Self(headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default())
+    }
+
+    /// The type without its parameters.
+    pub fn essence(self) -> &'a str {
+        self.0.split(';').next().unwrap_or_default().trim()
+    }
+
+    pub fn is(self, essence: &str) -> bool {
+        self.essence().eq_ignore_ascii_case(essence)
+    }
+
+    /// Whether the subtype is `syntax`, or ends in `+syntax`.
+    pub fn has_syntax(self, syntax: &str) -> bool {
+        self.essence()
+            .rsplit(['/', '+'])
+            .next()
+            .is_some_and(|last| last.eq_ignore_ascii_case(syntax))
+    }
+
+    /// Brings text in the declared charset, or the one that its BOM names, to UTF-8 without a BOM.
+    /// What claims to be UTF-8 is left for its reader to check.
+    pub fn decode(self, bytes: Bytes) -> Bytes {
+        let (encoding, bom) = Encoding::for_bom(&bytes).unwrap_or_else(|| (self.charset(), 0));
+        if encoding == UTF_8 {
+            return if bom == 0 { bytes } else { bytes.slice(bom..) };
+        }
+        match encoding.decode_without_bom_handling(&bytes[bom..]).0 {
+            Cow::Borrowed(_) => bytes.slice(bom..),
+            Cow::Owned(text) => text.into(),
+        }
+    }
+
+    fn charset(self) -> &'static Encoding {
+        let mut parameters =
+            self.0.split(';').skip(1).filter_map(|parameter| parameter.split_once('='));
+        let label = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+        label
+            .and_then(|(_, label)| {
+                Encoding::for_label_no_replacement(label.trim().trim_matches('"').as_bytes())
+            })
+            .unwrap_or(UTF_8)
+    }
+}
