@@ -6,6 +6,9 @@
 mod backend;
 mod memory;
 mod record;
+mod redis;
+mod sqlite;
+mod totals;
 mod watch;
 
 use std::sync::Arc;
@@ -14,14 +17,16 @@ use std::time::Duration;
 use bytes::Bytes;
 
 pub use self::backend::{
-    Backend, Cursor, Listing, Query, Record, Retention, StoreError, Versioned,
+    Backend, Body, Cursor, Listing, Query, Record, Retention, StoreError, Versioned,
 };
 pub use self::memory::Memory;
+pub use self::redis::{Redis, RedisAddress};
+pub use self::sqlite::{OpenError, Sqlite};
 use self::watch::Watchers;
 use crate::task::Task;
 
-/// A page ends early once its tasks are this large together.
-const PAGE_SIZE: usize = 32 << 20;
+/// The version of what the file and Redis hold. Raise it with any change to either.
+const FORMAT: i32 = 1;
 
 #[derive(Clone)]
 pub struct Store {
@@ -46,13 +51,19 @@ impl Store {
         self.backend.is_shared()
     }
 
+    /// Why the store cannot be reached at the moment, for readiness.
+    pub fn outage(&self) -> Option<String> {
+        self.backend.outage()
+    }
+
     pub async fn get(&self, id: &str) -> Result<Option<Task>, StoreError> {
         self.backend.get(id).await?.map(record::decode).transpose()
     }
 
     /// Writes the task and raises its revision, unless it changed since it was read.
     pub async fn put(&self, task: &mut Task) -> Result<bool, StoreError> {
-        let written = self.backend.put(record::encode(task, task.revision + 1)).await?;
+        let (record, body) = record::encode(task, task.revision + 1);
+        let written = self.backend.put(record, body).await?;
         if written {
             task.revision += 1;
             self.watchers.wake(&task.id);
@@ -61,24 +72,9 @@ impl Store {
     }
 
     pub async fn list(&self, query: &Query) -> Result<Page, StoreError> {
-        let Listing { found, total, more } = self.backend.list(query).await?;
-        let mut page =
-            Page { tasks: Vec::new(), total, next: found.last().filter(|_| more).cloned() };
-        let mut size = 0;
-        for (position, cursor) in found.iter().enumerate() {
-            let Some(body) = self.backend.get(&cursor.id).await? else { continue };
-            size += body.len();
-            let task = record::decode(body)?;
-            // It may have moved on since it was listed.
-            if query.state.is_none_or(|state| state == task.status.state) {
-                page.tasks.push(task);
-            }
-            if size > PAGE_SIZE && position + 1 < found.len() {
-                page.next = Some(cursor.clone());
-                break;
-            }
-        }
-        Ok(page)
+        let Listing { bodies, total, next } = self.backend.list(query).await?;
+        let tasks = bodies.into_iter().map(record::decode).collect::<Result<_, _>>()?;
+        Ok(Page { tasks, total, next })
     }
 
     /// The tasks with this alias key, newest first.

@@ -13,10 +13,15 @@ pub trait Backend: Send + Sync + 'static {
         false
     }
 
+    /// Why the backend cannot be reached at the moment, in words that hold no secret.
+    fn outage(&self) -> Option<String> {
+        None
+    }
+
     async fn get(&self, id: &str) -> Result<Option<Bytes>, StoreError>;
 
     /// Writes if the stored revision is one less than the record's; no record counts as 0.
-    async fn put(&self, record: Record) -> Result<bool, StoreError>;
+    async fn put(&self, record: Record, body: Body) -> Result<bool, StoreError>;
 
     /// Finds listed tasks, newest status first.
     async fn list(&self, query: &Query) -> Result<Listing, StoreError>;
@@ -46,7 +51,7 @@ pub trait Backend: Send + Sync + 'static {
     ) -> Result<bool, StoreError>;
 }
 
-/// An encoded task, and the fields by which it is found.
+/// The fields by which a task is found.
 #[derive(Clone)]
 pub struct Record {
     pub id: String,
@@ -59,12 +64,28 @@ pub struct Record {
     /// Nobody will ask for it again, except a replica that is waiting for it at this moment.
     pub spent: bool,
     pub revision: u64,
-    pub body: Bytes,
 }
 
 impl Record {
     /// How many tasks under one alias are searched for a retry.
     pub const ALIASED: usize = 16;
+}
+
+/// An encoded task. Its large texts are still in the buffers that they arrived in.
+pub struct Body(pub(super) Vec<Bytes>);
+
+impl Body {
+    pub(super) fn size(&self) -> usize {
+        self.0.iter().map(Bytes::len).sum()
+    }
+
+    /// One buffer that refers to no other.
+    pub(super) fn joined(&self) -> Bytes {
+        match &self.0[..] {
+            [only] => only.clone(),
+            pieces => pieces.concat().into(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +100,17 @@ pub struct Query {
     pub limit: usize,
 }
 
+impl Query {
+    /// Whether the task is on any page of the list.
+    pub(super) fn matches(&self, record: &Record) -> bool {
+        record.listed
+            && self.owner == record.owner
+            && self.context_id.as_ref().is_none_or(|context| *context == record.context_id)
+            && self.state.is_none_or(|state| state == record.state)
+            && self.since.is_none_or(|since| since <= record.updated)
+    }
+}
+
 /// A place in a list, which runs from the greatest cursor to the least.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
@@ -87,10 +119,37 @@ pub struct Cursor {
 }
 
 pub struct Listing {
-    pub found: Vec<Cursor>,
+    pub bodies: Vec<Bytes>,
     /// How many tasks match when `after` and `limit` are set aside.
     pub total: usize,
-    pub more: bool,
+    pub next: Option<Cursor>,
+}
+
+impl Listing {
+    /// A page ends early once its tasks are this large together.
+    pub(super) const SIZE: usize = 32 << 20;
+
+    /// Fills a page from the matches that follow the query's cursor, reading no more than it must.
+    pub(super) fn collect<T, E>(
+        query: &Query,
+        total: usize,
+        mut matches: impl Iterator<Item = Result<(Cursor, T), E>>,
+        mut read: impl FnMut(T) -> Result<Bytes, E>,
+    ) -> Result<Self, E> {
+        let (mut bodies, mut size, mut last) = (Vec::new(), 0, None);
+        while bodies.len() < total
+            && let Some((cursor, found)) = matches.next().transpose()?
+        {
+            if bodies.len() == query.limit || size > Self::SIZE {
+                return Ok(Self { bodies, total, next: last });
+            }
+            let body = read(found)?;
+            size += body.len();
+            bodies.push(body);
+            last = Some(cursor);
+        }
+        Ok(Self { bodies, total, next: None })
+    }
 }
 
 #[derive(Clone)]

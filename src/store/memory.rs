@@ -1,6 +1,7 @@
 //! A store that ends with the process.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Backend, Cursor, Listing, Query, Record, Retention, StoreError, Versioned};
+use super::totals::Totals;
+use super::{Backend, Body, Cursor, Listing, Query, Record, Retention, StoreError, Versioned};
 use crate::task::{Owner, State, Timestamp};
 
 /// What the indexes and the allocator add to each entry, roughly.
@@ -22,10 +24,11 @@ type ByAge = BTreeSet<(Timestamp, Key)>;
 struct Tables {
     retention: Retention,
     size: usize,
-    tasks: HashMap<Key, Record, foldhash::fast::RandomState>,
+    tasks: HashMap<Key, (Record, Bytes), foldhash::fast::RandomState>,
     values: HashMap<Key, Value>,
     listed: HashMap<Owner, ByAge>,
     aliases: HashMap<u128, ByAge, foldhash::fast::RandomState>,
+    totals: Totals,
     finished: ByAge,
     paused: ByAge,
     lasting_values: ByAge,
@@ -47,6 +50,7 @@ impl Memory {
             values: HashMap::default(),
             listed: HashMap::default(),
             aliases: HashMap::default(),
+            totals: Totals::default(),
             finished: ByAge::new(),
             paused: ByAge::new(),
             lasting_values: ByAge::new(),
@@ -65,55 +69,38 @@ impl Memory {
 #[async_trait]
 impl Backend for Memory {
     async fn get(&self, id: &str) -> Result<Option<Bytes>, StoreError> {
-        Ok(self.tables().tasks.get(id).map(|record| record.body.clone()))
+        Ok(self.tables().body(id))
     }
 
-    async fn put(&self, record: Record) -> Result<bool, StoreError> {
+    async fn put(&self, record: Record, body: Body) -> Result<bool, StoreError> {
+        let body = (!record.spent).then(|| body.joined());
         let mut tables = self.tables();
-        if tables.tasks.get(&*record.id).map_or(0, |stored| stored.revision) + 1 != record.revision
-        {
+        if tables.revision(&record.id) + 1 != record.revision {
             return Ok(false);
         }
         tables.remove_task(&record.id);
-        if !record.spent {
-            tables.insert_task(record);
+        if let Some(body) = body {
+            tables.insert_task(record, body);
         }
         Ok(true)
     }
 
     async fn list(&self, query: &Query) -> Result<Listing, StoreError> {
-        let tables = self.tables();
-        let Some(owned) = tables.listed.get(&query.owner) else {
-            return Ok(Listing { found: Vec::new(), total: 0, more: false });
+        let Tables { tasks, listed, totals, .. } = &mut *self.tables();
+        let matches = |after: Option<&Cursor>| {
+            let end = after.map(|after| (after.updated, Key::from(&*after.id)));
+            let range = (Bound::Unbounded, end.map_or(Bound::Unbounded, Bound::Excluded));
+            let owned = listed.get(&query.owner).map(|owned| owned.range(range));
+            (owned.into_iter().flatten().rev())
+                .take_while(|(updated, _)| query.since.is_none_or(|since| *updated >= since))
+                .filter_map(|(_, id)| tasks.get(id))
+                .filter(|(record, _)| query.matches(record))
         };
-        let is_filtered = query.state.is_some() || query.context_id.is_some();
-        let matches = |(_, id): &&(Timestamp, Key)| {
-            !is_filtered
-                || tables.tasks.get(id).is_some_and(|record| {
-                    query.state.is_none_or(|state| state == record.state)
-                        && query
-                            .context_id
-                            .as_ref()
-                            .is_none_or(|context| *context == record.context_id)
-                })
-        };
-        let is_recent =
-            |(updated, _): &&(Timestamp, Key)| query.since.is_none_or(|since| *updated >= since);
-        let total = match is_filtered || query.since.is_some() {
-            true => owned.iter().rev().take_while(is_recent).filter(matches).count(),
-            false => owned.len(),
-        };
-        let rest = match &query.after {
-            Some(after) => owned.range(..(after.updated, Key::from(&*after.id))),
-            None => owned.range(..),
-        };
-        let mut rest = rest.rev().take_while(is_recent).filter(matches);
-        let found = rest
-            .by_ref()
-            .take(query.limit)
-            .map(|(updated, id)| Cursor { updated: *updated, id: id.to_string() })
-            .collect();
-        Ok(Listing { found, total, more: rest.next().is_some() })
+        let total = totals.of(query, || Ok::<_, StoreError>(matches(None).count()))?;
+        let rest = matches(query.after.as_ref()).map(|(record, body)| {
+            Ok((Cursor { updated: record.updated, id: record.id.clone() }, body))
+        });
+        Listing::collect(query, total, rest, |body| Ok(body.clone()))
     }
 
     fn may_have_alias(&self, key: u128) -> bool {
@@ -123,15 +110,12 @@ impl Backend for Memory {
     async fn aliased(&self, key: u128) -> Result<Vec<Bytes>, StoreError> {
         let tables = self.tables();
         let ids = tables.aliases.get(&key).into_iter().flatten().rev().take(Record::ALIASED);
-        Ok(ids.filter_map(|(_, id)| Some(tables.tasks.get(id)?.body.clone())).collect())
+        Ok(ids.filter_map(|(_, id)| tables.body(id)).collect())
     }
 
     async fn revisions(&self, ids: &[String]) -> Result<Vec<u64>, StoreError> {
         let tables = self.tables();
-        Ok(ids
-            .iter()
-            .map(|id| tables.tasks.get(&**id).map_or(0, |record| record.revision))
-            .collect())
+        Ok(ids.iter().map(|id| tables.revision(id)).collect())
     }
 
     async fn orphans(&self) -> Result<Vec<String>, StoreError> {
@@ -170,7 +154,15 @@ impl Backend for Memory {
 }
 
 impl Tables {
-    fn insert_task(&mut self, record: Record) {
+    fn body(&self, id: &str) -> Option<Bytes> {
+        self.tasks.get(id).map(|(_, body)| body.clone())
+    }
+
+    fn revision(&self, id: &str) -> u64 {
+        self.tasks.get(id).map_or(0, |(record, _)| record.revision)
+    }
+
+    fn insert_task(&mut self, record: Record, body: Bytes) {
         let entry = (record.updated, Key::from(&*record.id));
         if record.listed {
             self.listed.entry(record.owner).or_default().insert(entry.clone());
@@ -181,12 +173,13 @@ impl Tables {
         if let Some(queue) = self.queue(record.state) {
             queue.insert(entry.clone());
         }
-        self.size += record.body.len() + OVERHEAD;
-        self.tasks.insert(entry.1, record);
+        self.size += body.len() + OVERHEAD;
+        self.totals.add(&record);
+        self.tasks.insert(entry.1, (record, body));
     }
 
     fn remove_task(&mut self, id: &str) {
-        let Some((id, record)) = self.tasks.remove_entry(id) else { return };
+        let Some((id, (record, body))) = self.tasks.remove_entry(id) else { return };
         let entry = (record.updated, id);
         let empties = |set: &mut ByAge| set.remove(&entry) && set.is_empty();
         if self.listed.get_mut(&record.owner).is_some_and(empties) {
@@ -200,7 +193,8 @@ impl Tables {
         if let Some(queue) = self.queue(record.state) {
             queue.remove(&entry);
         }
-        self.size -= record.body.len() + OVERHEAD;
+        self.size -= body.len() + OVERHEAD;
+        self.totals.remove(&record);
     }
 
     fn remove_value(&mut self, key: &str) {

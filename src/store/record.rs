@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Record, StoreError};
+use super::{Body, Record, StoreError};
 use crate::task::{
     Alias, Artifact, Content, Json, Message, Owner, Part, Resume, Role, Status, Task, Timestamp,
     Writer,
 };
 
-pub(super) fn encode(task: &Task, revision: u64) -> Record {
+pub(super) fn encode(task: &Task, revision: u64) -> (Record, Body) {
     let mut out = Writer::with_capacity(2048);
     out.object(|stored| {
         stored.field("id", &task.id).field("context", &task.context_id).field("skill", &task.skill);
@@ -43,7 +43,7 @@ pub(super) fn encode(task: &Task, revision: u64) -> Record {
             });
         }
     });
-    Record {
+    let record = Record {
         id: task.id.clone(),
         owner: task.owner,
         context_id: task.context_id.clone(),
@@ -53,8 +53,8 @@ pub(super) fn encode(task: &Task, revision: u64) -> Record {
         alias: task.alias.as_ref().map(|alias| alias.key),
         spent: task.is_spent(),
         revision,
-        body: out.into_bytes(),
-    }
+    };
+    (record, Body(out.into_pieces()))
 }
 
 pub(super) fn decode(body: Bytes) -> Result<Task, StoreError> {
