@@ -314,11 +314,9 @@ impl Engine {
 
     async fn fail_orphans(&self) -> Result<(), StoreError> {
         for id in self.store.orphans().await? {
-            let Some(mut task) =
-                self.store.get(&id).await?.filter(|task| task.status.state == State::Working)
-            else {
-                continue;
-            };
+            let is_orphan =
+                |task: &Task| task.status.state == State::Working && self.live(&id).is_none();
+            let Some(mut task) = self.store.get(&id).await?.filter(is_orphan) else { continue };
             task.status = Status::failed(Failure::internal(
                 "the sidecar stopped while the task was running; the agent may have done part of the work",
             ));

@@ -56,6 +56,15 @@ impl Store {
         self.backend.outage()
     }
 
+    /// Fails during an outage, and costs nothing at other times.
+    pub async fn reach(&self) -> Result<(), StoreError> {
+        match self.backend.outage() {
+            // This waits for the first connection, if that is all that is missing.
+            Some(_) => self.backend.get("").await.map(drop),
+            None => Ok(()),
+        }
+    }
+
     pub async fn get(&self, id: &str) -> Result<Option<Task>, StoreError> {
         self.backend.get(id).await?.map(record::decode).transpose()
     }

@@ -11,7 +11,7 @@ use super::run::Run;
 use super::{Engine, Error, Request, Service, Target, add_webhook};
 use crate::task::{
     Accepts, Alias, Caller, Code, Content, Failure, Input, Json, MessageSource, Part, Saved, State,
-    Status, Task, Timing, Turn, new_id,
+    Status, Task, Timing, Turn, ordered_id,
 };
 
 /// Ids are kept in indexes and written to logs.
@@ -39,17 +39,12 @@ impl Engine {
         request: Request,
     ) -> Result<Run, Error> {
         let start = match &request.target {
-            Target::New => Start::New { id: new_id(), alias: None },
+            Target::New => Start::New { id: ordered_id(), alias: None },
             Target::Task(id) => Start::Continue(Box::new(self.owned(request.owner, id).await?)),
             Target::Alias { name, content } => {
                 let key = request.owner.alias(name);
-                Start::for_alias(
-                    self.store.aliased(key).await?,
-                    &request,
-                    key,
-                    *content,
-                    self.store.is_shared(),
-                )
+                let known = self.store.aliased(key).await?;
+                self.start_under_alias(known, &request, key, *content).await?.0
             }
         };
         self.admit_as(service, request, start).await
@@ -80,7 +75,7 @@ impl Engine {
             Start::Continue(task) => *task,
             Start::New { id, alias } => Task {
                 id,
-                context_id: request.context_id.unwrap_or_else(new_id),
+                context_id: request.context_id.unwrap_or_else(ordered_id),
                 owner: request.owner,
                 skill: skill_id,
                 status: Status::new(State::Working),
@@ -104,6 +99,8 @@ impl Engine {
             add_webhook(&mut task, webhook)?;
         }
 
+        // Better to refuse now than after the agent has done the work.
+        self.store.reach().await?;
         let conversation = Conversation::open(&self.store, &service, &task, is_known).await?;
         let turn = Turn {
             input: Arc::new(Input {

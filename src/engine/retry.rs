@@ -9,7 +9,7 @@ use tokio::sync::SetOnce;
 use super::admit::Start;
 use super::run::Audience;
 use super::{Detached, Engine, Error, Request, Service, Target};
-use crate::task::{Alias, Owner, State, Task, new_id, uuid_from};
+use crate::task::{Alias, Owner, State, Task, ordered_id, uuid_from};
 
 /// The requests that are being answered, by alias key and content.
 #[derive(Default)]
@@ -71,7 +71,10 @@ impl Engine {
         if let Some(position) = known.iter().position(is_open) {
             return self.follow(known.swap_remove(position)).await;
         }
-        let start = Start::for_alias(known, &request, key, content, self.store.is_shared());
+        let (start, earlier) = self.start_under_alias(known, &request, key, content).await?;
+        if let Some(task) = earlier.filter(is_open) {
+            return self.follow(task).await;
+        }
         match self.admit_as(service, request, start).await {
             Ok(run) => run.finish(Audience::Retriers(waiting)).await,
             // Another replica was quicker, with this same request or with another answer.
@@ -84,6 +87,27 @@ impl Engine {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// How the request starts, and the task that already has the id that replicas would choose.
+    /// There can be one under a much used alias, of which `known` holds only the newest tasks.
+    pub(super) async fn start_under_alias(
+        &self,
+        known: Vec<Task>,
+        request: &Request,
+        key: u128,
+        content: u128,
+    ) -> Result<(Start, Option<Task>), Error> {
+        let may_be_taken = self.store.is_shared() && !known.is_empty();
+        let mut start = Start::for_alias(known, request, key, content, self.store.is_shared());
+        if may_be_taken
+            && let Start::New { id, .. } = &mut start
+            && let Some(earlier) = self.store.get(id).await?
+        {
+            *id = ordered_id();
+            return Ok((start, Some(earlier)));
+        }
+        Ok((start, None))
     }
 
     /// Waits for a turn that runs elsewhere.
@@ -111,7 +135,7 @@ impl Engine {
 
 impl Start {
     /// The answer to a question under this alias, if one is open, or else a new task.
-    pub(super) fn for_alias(
+    fn for_alias(
         mut known: Vec<Task>,
         request: &Request,
         key: u128,
@@ -139,7 +163,7 @@ impl Start {
                 let previous = known.iter().find(started_by_this).map_or("", |task| &task.id);
                 uuid_from(Owner(key).within([&content.to_string(), previous]).0.to_le_bytes())
             }
-            false => new_id(),
+            false => ordered_id(),
         };
         let alias = match &request.target {
             Target::Alias { name, .. } => {

@@ -233,6 +233,14 @@ impl Place {
         let is_new_state = task.revision == 0 || task.status.state != State::Working;
         while !self.engine.store.put(task).await? {
             match self.engine.store.get(&task.id).await? {
+                // An earlier attempt was written, though its reply was lost.
+                Some(stored)
+                    if stored.status.state != State::Working
+                        && stored.status.at == task.status.at =>
+                {
+                    *task = stored;
+                    break;
+                }
                 Some(stored) if stored.status.state != State::Working => {
                     *task = stored;
                     return Ok(());

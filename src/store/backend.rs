@@ -36,7 +36,8 @@ pub trait Backend: Send + Sync + 'static {
     /// The revision of each task; 0 where there is none.
     async fn revisions(&self, ids: &[String]) -> Result<Vec<u64>, StoreError>;
 
-    /// The ids of working tasks whose process is gone. An id is given until its task is written.
+    /// The ids of working tasks whose process is gone, and of those that this process may have
+    /// written without knowing. An id is given until its task is written.
     async fn orphans(&self) -> Result<Vec<String>, StoreError>;
 
     async fn value(&self, key: &str) -> Result<Option<Versioned>, StoreError>;
