@@ -34,24 +34,40 @@ impl<'a> MediaType<'a> {
     /// Brings text in the declared charset, or the one that its BOM names, to UTF-8 without a BOM.
     /// What claims to be UTF-8 is left for its reader to check.
     pub fn decode(self, bytes: Bytes) -> Bytes {
-        let (encoding, bom) = Encoding::for_bom(&bytes).unwrap_or_else(|| (self.charset(), 0));
-        if encoding == UTF_8 {
-            return if bom == 0 { bytes } else { bytes.slice(bom..) };
-        }
-        match encoding.decode_without_bom_handling(&bytes[bom..]).0 {
-            Cow::Borrowed(_) => bytes.slice(bom..),
-            Cow::Owned(text) => text.into(),
-        }
+        to_utf8(bytes, self.charset())
     }
 
-    fn charset(self) -> &'static Encoding {
+    /// XML may name its charset in its declaration instead.
+    pub fn decode_xml(self, bytes: Bytes) -> Bytes {
+        let declaration =
+            bytes.strip_prefix(b"<?xml").and_then(|rest| rest.split(|&byte| byte == b'>').next());
+        let mut words = declaration
+            .unwrap_or_default()
+            .split(|byte| b"\"'= ".contains(byte))
+            .filter(|word| !word.is_empty());
+        let declared = words
+            .find(|word| word == b"encoding")
+            .and_then(|_| Encoding::for_label_no_replacement(words.next()?));
+        // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+        to_utf8(bytes.clone(), self.charset().or(declared.map(Encoding::output_encoding)))
+    }
+
+    fn charset(self) -> Option<&'static Encoding> {
         let mut parameters =
             self.0.split(';').skip(1).filter_map(|parameter| parameter.split_once('='));
-        let label = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
-        label
-            .and_then(|(_, label)| {
-                Encoding::for_label_no_replacement(label.trim().trim_matches('"').as_bytes())
-            })
-            .unwrap_or(UTF_8)
+        let (_, label) =
+            parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
+        Encoding::for_label_no_replacement(label.trim().trim_matches('"').as_bytes())
+    }
+}
+
+fn to_utf8(bytes: Bytes, declared: Option<&'static Encoding>) -> Bytes {
+    let (encoding, bom) = Encoding::for_bom(&bytes).unwrap_or((declared.unwrap_or(UTF_8), 0));
+    if encoding == UTF_8 {
+        return if bom == 0 { bytes } else { bytes.slice(bom..) };
+    }
+    match encoding.decode_without_bom_handling(&bytes[bom..]).0 {
+        Cow::Borrowed(_) => bytes.slice(bom..),
+        Cow::Owned(text) => text.into(),
     }
 }

@@ -1,0 +1,241 @@
+//! The step loop: send, apply the rules to what comes back, and go where they say.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+
+use super::{Agent, Decoder, Tap};
+use crate::http::{Charge, Chunks, MediaType, ReadError, ReplyBody};
+use crate::mapping::spec::Format;
+use crate::mapping::{Ending, Frame, Mapping, Reply, Scope, Step, Syntax};
+use crate::task::{Accepts, Code, Failure, Outcome, Profile, Progress, Saved, Skill, Turn};
+
+/// A step may be visited twice without a pause, as when a session is made after a 404.
+const MAX_VISITS: u8 = 2;
+
+/// The most of an agent's own error text that is passed on.
+const MAX_REASON: usize = 4096;
+
+pub struct MappedSkill {
+    pub agent: Arc<Agent>,
+    pub mapping: Mapping,
+}
+
+/// What one turn holds from step to step.
+struct Walk<'a> {
+    agent: &'a Agent,
+    scope: Arc<Scope>,
+    saved: &'a mut Saved,
+    tap: Option<&'a Arc<dyn Tap>>,
+    /// For the streamed answer and the frame that is being read.
+    charge: Charge,
+}
+
+/// Adds to a total when it is dropped, so that a turn which is cut off is counted too.
+struct Stopwatch<'a>(Instant, &'a mut Duration);
+
+#[async_trait]
+impl Skill for MappedSkill {
+    async fn run(&self, turn: &mut Turn, progress: &Progress) -> Outcome {
+        let clean = |text: &str| self.agent.secrets.scrub(text).chars().take(MAX_REASON).collect();
+        match self.walk(turn, progress).await {
+            Err(failure) | Ok(Outcome::Failed(failure)) if failure.code == Code::Rejected => {
+                Outcome::Rejected(clean(&failure.message))
+            }
+            Err(failure) | Ok(Outcome::Failed(failure)) => {
+                Outcome::Failed(Failure { message: clean(&failure.message), ..failure })
+            }
+            Ok(Outcome::Rejected(reason)) => Outcome::Rejected(clean(&reason)),
+            Ok(Outcome::InputRequired(pause)) => {
+                Outcome::InputRequired(self.agent.secrets.scrub_pause(pause))
+            }
+            Ok(Outcome::AuthRequired(pause)) => {
+                Outcome::AuthRequired(self.agent.secrets.scrub_pause(pause))
+            }
+            Ok(completed @ Outcome::Completed(_)) => completed,
+        }
+    }
+
+    async fn cancel(&self, turn: &Turn) {
+        let Some(request) =
+            Scope::for_cancel(turn).ok().and_then(|scope| self.mapping.cancel(&scope))
+        else {
+            return;
+        };
+        match self.agent.send(&turn.headers, || Ok(request.clone())).await {
+            Ok(reply) if reply.status().is_success() => {}
+            Ok(reply) => tracing::warn!(
+                task_id = turn.input.task_id,
+                "the agent answered the cancel request with {}",
+                reply.status()
+            ),
+            Err(failure) => {
+                tracing::warn!(task_id = turn.input.task_id, "the cancel request failed: {failure}")
+            }
+        }
+    }
+
+    fn accepts(&self, resume: Option<&str>) -> &Accepts {
+        self.mapping.accepts(resume)
+    }
+
+    fn profile(&self) -> Profile {
+        self.mapping.profile.clone()
+    }
+}
+
+impl MappedSkill {
+    async fn walk(&self, turn: &mut Turn, progress: &Progress) -> Result<Outcome, Failure> {
+        let mut position = self.mapping.entry(turn.resume.as_deref())?;
+        let scope = Scope::new(turn, progress);
+        let mut walk = Walk {
+            agent: &self.agent,
+            scope,
+            saved: &mut turn.saved,
+            tap: turn.extensions.get(),
+            charge: self.agent.limits.budget.charge(),
+        };
+        let mut visits = Vec::new();
+        loop {
+            let (name, step) = self.mapping.step(position);
+            let _waiting = Stopwatch(Instant::now(), &mut turn.timing.agent);
+            let render = || {
+                let request = step.request(&walk.scope)?;
+                walk.tap.inspect(|tap| tap.sent(name, &walk.scope, &request));
+                Ok(request)
+            };
+            let reply = self.agent.send(&turn.headers, render).await?;
+            let (next, after) = match walk.read(step, reply).await? {
+                Ending::Outcome(outcome) => return Ok(outcome),
+                Ending::Next { step, after } => (step, after),
+            };
+            visits.resize(self.mapping.step_count(), 0);
+            visits[position] += 1;
+            position = next;
+            if let Some(pause) = after {
+                visits.fill(0);
+                tokio::time::sleep(pause).await;
+            } else if visits[next] == MAX_VISITS {
+                let name = self.mapping.step(next).0;
+                return Err(Failure::new(
+                    Code::AgentError,
+                    format!(
+                        "the agent's replies lead to the step {name} a third time without a pause"
+                    ),
+                ));
+            }
+        }
+    }
+}
+
+impl Walk<'_> {
+    async fn read(
+        &mut self,
+        step: &Step,
+        reply: http::Response<ReplyBody>,
+    ) -> Result<Ending, Failure> {
+        let agent = self.agent;
+        let (head, body) = reply.into_parts();
+        let reply = Arc::new(Reply { status: head.status, headers: head.headers });
+        self.tap.inspect(|tap| tap.replied(&reply));
+        self.scope.set_reply(reply.clone());
+        let label = MediaType::of(&reply.headers);
+        let chunks = Chunks::new(&reply.headers, body, &agent.limits)
+            .map_err(|error| agent.read_failure(error))?;
+        if !reply.status.is_success() {
+            tracing::debug!(
+                agent = agent.address(),
+                status = reply.status.as_u16(),
+                "the agent answered with an error"
+            );
+        }
+        let ending = match decoder(step.format, label).filter(|_| reply.status.is_success()) {
+            Some(decoder) => Box::pin(self.stream(step, chunks, decoder, label)).await?,
+            None => {
+                let bytes = chunks.collect().await.map_err(|error| agent.read_failure(error))?;
+                self.apply(step, Frame { bytes, ..Frame::default() }, label)?
+            }
+        };
+        ending.ok_or_else(|| step.unended(&self.scope))
+    }
+
+    async fn stream(
+        &mut self,
+        step: &Step,
+        mut chunks: Chunks<'_, ReplyBody>,
+        mut decoder: Decoder,
+        label: MediaType<'_>,
+    ) -> Result<Option<Ending>, Failure> {
+        loop {
+            let chunk = chunks.next().await.map_err(|error| self.agent.read_failure(error))?;
+            match &chunk {
+                Some(chunk) => decoder.push(chunk),
+                None => decoder.finish(),
+            }
+            while let Some(frame) = decoder.next_frame() {
+                self.check_size(frame.bytes.len())?;
+                if let Some(ending) = self.apply(step, frame, label)? {
+                    return self.check_size(0).map(|()| Some(ending));
+                }
+                // One read can hold thousands of frames.
+                tokio::task::coop::consume_budget().await;
+            }
+            self.check_size(decoder.held())?;
+            if chunk.is_none() {
+                return self.apply(step, Frame { closed: true, ..Frame::default() }, label);
+            }
+        }
+    }
+
+    fn apply(
+        &mut self,
+        step: &Step,
+        mut frame: Frame,
+        label: MediaType<'_>,
+    ) -> Result<Option<Ending>, Failure> {
+        let syntax = if label.has_syntax("xml") { Syntax::Xml } else { Syntax::Json };
+        frame.text = match syntax {
+            Syntax::Xml => label.decode_xml(frame.bytes.clone()),
+            Syntax::Json => label.decode(frame.bytes.clone()),
+        };
+        tracing::debug!(body = &*String::from_utf8_lossy(&frame.text), "from the agent");
+        let Some(tap) = self.tap else {
+            return step.apply(&mut self.scope, frame, syntax, self.saved, &mut |_| {});
+        };
+        let mut rules = Vec::new();
+        let ending = step.apply(&mut self.scope, frame.clone(), syntax, self.saved, &mut |rule| {
+            rules.push(rule)
+        });
+        tap.received(&frame, &rules);
+        ending
+    }
+
+    /// The limit holds for each frame and for the answer, since some agents repeat all of the
+    /// answer in every frame.
+    fn check_size(&mut self, frame: usize) -> Result<(), Failure> {
+        let (answer, limit) = (self.scope.streamed(), self.agent.limits.body);
+        if frame.max(answer) > limit {
+            return Err(self.agent.read_failure(ReadError::TooLarge(limit)));
+        }
+        self.charge.grow_to(frame + answer).map_err(|error| self.agent.read_failure(error.into()))
+    }
+}
+
+fn decoder(format: Option<Format>, label: MediaType<'_>) -> Option<Decoder> {
+    const NDJSON: [&str; 5] = ["x-ndjson", "ndjson", "jsonl", "jsonlines", "x-jsonlines"];
+    match format {
+        Some(Format::Plain) => None,
+        Some(Format::Sse) => Some(Decoder::sse()),
+        Some(Format::Ndjson) => Some(Decoder::ndjson()),
+        None if label.is("application/json") => None,
+        None if label.is("text/event-stream") => Some(Decoder::sse()),
+        None => NDJSON.iter().any(|name| label.has_syntax(name)).then(Decoder::ndjson),
+    }
+}
+
+impl Drop for Stopwatch<'_> {
+    fn drop(&mut self) {
+        *self.1 += self.0.elapsed();
+    }
+}

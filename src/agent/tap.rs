@@ -1,0 +1,12 @@
+use crate::mapping::{Frame, Outgoing, Reply, Scope};
+
+/// Sees a turn's traffic with the agent. An observer puts an `Arc<dyn Tap>` into the turn's
+/// extensions. Nothing that it is given has been scrubbed of secrets.
+pub trait Tap: Send + Sync {
+    fn sent(&self, step: &str, scope: &Scope, request: &Outgoing);
+
+    fn replied(&self, reply: &Reply);
+
+    /// `rules` has the positions of those that matched.
+    fn received(&self, frame: &Frame, rules: &[usize]);
+}

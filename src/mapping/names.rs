@@ -1,0 +1,177 @@
+//! Checks at load that every name in a template means something, and notes what it uses.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use minijinja::context;
+
+use super::compile::{Compiler, suggestion};
+use super::jinja::{self, ENVIRONMENT};
+use super::scope::Variable;
+
+/// What an expression or a script needs.
+#[derive(Default)]
+pub(super) struct Needs {
+    pub(super) variables: BTreeSet<Variable>,
+    pub(super) has_locals: bool,
+    /// `env`, `with` and `file`, as they were at load.
+    pub(super) constants: Option<minijinja::Value>,
+}
+
+impl Needs {
+    pub(super) fn is_constant(&self) -> bool {
+        self.variables.is_empty() && !self.has_locals
+    }
+}
+
+impl Compiler<'_> {
+    /// `names` are dotted, as minijinja reports them; `code` is the source without literal text.
+    pub(super) fn check_names(&mut self, code: &str, names: HashSet<String>) -> Needs {
+        let mut needs = Needs::default();
+        let (mut env, mut files, mut has_constants) = (BTreeMap::new(), BTreeMap::new(), false);
+        for dotted in names.into_iter().collect::<BTreeSet<_>>() {
+            let mut path = dotted.split('.');
+            let (root, member) = (path.next().unwrap_or_default(), path.next());
+            match (root, Variable::named(root)) {
+                _ if self.locals.iter().any(|local| local == root) => needs.has_locals = true,
+                ("env", _) => env.extend(self.env(code, member)),
+                ("file", _) => files = self.files(code),
+                ("with", _) => self.check_with(member),
+                (_, Some(variable)) => {
+                    self.check_variable(variable, root, member);
+                    needs.variables.insert(variable);
+                    self.used.insert(dotted.clone());
+                    self.used.insert(root.to_owned());
+                }
+                _ if ENVIRONMENT.globals().any(|(name, _)| name == root) => {
+                    needs.has_locals |= root == "reject"
+                }
+                _ => {
+                    let known = Variable::ALL.iter().map(|(_, name)| *name).chain(["with", "env"]);
+                    self.mistake(format!(
+                        "there is no variable `{root}`; {}",
+                        suggestion(root, known)
+                    ));
+                }
+            }
+            has_constants |= matches!(root, "env" | "file" | "with");
+        }
+        self.check_calls(code);
+        needs.constants = has_constants.then(|| {
+            let file = minijinja::Value::from_function(move |path: &str| files.get(path).map_or(minijinja::Value::UNDEFINED, |text| text.as_str().into()));
+            context! { env => minijinja::Value::from_pairs(env), with => jinja::import(self.with.clone()), file }
+        });
+        needs
+    }
+
+    fn env(&mut self, code: &str, name: Option<&str>) -> Option<(String, String)> {
+        let Some(name) = name else {
+            self.mistake("name one variable, as in `env.AGENT_KEY`");
+            return None;
+        };
+        let value = self.sources.env(name);
+        let after_name =
+            code.split_once(&format!("env.{name}")).unwrap_or_default().1.replace(' ', "");
+        if value.is_none()
+            && !["|default", "isdefined", "isundefined"]
+                .iter()
+                .any(|guard| after_name.starts_with(guard))
+        {
+            self.mistake(format!("the environment variable {name} is not set; set it, or write `env.{name} | default('…')`"));
+        }
+        Some((name.to_owned(), value?))
+    }
+
+    fn files(&mut self, code: &str) -> BTreeMap<String, String> {
+        let mut files = BTreeMap::new();
+        for (_, rest) in
+            code.match_indices("file(").map(|(at, call)| code.split_at(at + call.len()))
+        {
+            let rest = rest.trim_start();
+            let literal = ['\'', '"']
+                .into_iter()
+                .find_map(|quote| rest.strip_prefix(quote)?.split_once(quote));
+            match literal.filter(|(_, after)| after.trim_start().starts_with(')')).map(|(path, _)| (path, self.sources.file(path))) {
+                Some((path, Ok(text))) => drop(files.insert(path.to_owned(), text)),
+                Some((_, Err(error))) => self.mistake(error),
+                None => self.mistake("files are read at load, so write the path out, as in `file('/run/secrets/key')`"),
+            }
+        }
+        files
+    }
+
+    fn check_with(&mut self, name: Option<&str>) {
+        if let Some(name) = name.filter(|name| !self.with_names.iter().any(|known| known == name)) {
+            let advice = suggestion(name, self.with_names.iter().map(String::as_str));
+            self.mistake(format!("the skill's `with` has no `{name}`; add it there, or {advice}"));
+        }
+    }
+
+    fn check_variable(&mut self, variable: Variable, name: &str, member: Option<&str>) {
+        if self.is_at_load {
+            return self.mistake(format!(
+                "`{name}` belongs to a task; only `env.NAME` and `file('path')` can be used here"
+            ));
+        }
+        if variable.is_from_reply() && !self.is_in_reply {
+            return self.mistake(format!("`{name}` exists only in `reply`; keep the value there with `save`, and use `saved.NAME` here"));
+        }
+        if let Some(member) = member
+            .filter(|member| variable == Variable::Saved && !self.saved_names.contains(*member))
+        {
+            let advice = suggestion(member, self.saved_names.iter().map(String::as_str));
+            self.mistake(format!(
+                "no rule saves `{member}`; add `save: {{ {member}: … }}` to a rule, or {advice}"
+            ));
+        }
+    }
+
+    /// minijinja looks filters, tests and methods up only when it reaches them.
+    fn check_calls(&mut self, code: &str) {
+        let code = without_strings(code);
+        let word = |text: &str| {
+            text.trim_start()
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let filters = code.split('|').skip(1).map(|rest| ("filter", word(rest)));
+        let tests = code
+            .split(" is ")
+            .skip(1)
+            .map(|rest| ("test", word(rest.trim_start().strip_prefix("not ").unwrap_or(rest))));
+        for (kind, name) in filters.chain(tests) {
+            if ENVIRONMENT
+                .compile_expression(&format!("'{name}' is {kind}"))
+                .and_then(|exists| exists.eval(()))
+                .is_ok_and(|exists| !exists.is_true())
+            {
+                self.mistake(format!("there is no {kind} `{name}`; docs/mapping.md lists them"));
+            }
+        }
+        for (at, _) in code.match_indices('.') {
+            let name = word(&code[at + 1..]);
+            if !name.is_empty()
+                && code[at + 1..].starts_with(&format!("{name}("))
+                && !code[..at].ends_with("loop")
+            {
+                self.mistake(format!("values have no methods such as `.{name}()`; use a filter, as in `text | upper`, or a test, as in `text is startingwith 'a'`"));
+            }
+        }
+    }
+}
+
+fn without_strings(code: &str) -> String {
+    let (mut quote, mut is_escaped) = (None, false);
+    let keep = |&c: &char| {
+        let was_inside = quote.is_some();
+        match quote {
+            None if c == '\'' || c == '"' => quote = Some(c),
+            Some(open) if c == open && !is_escaped => quote = None,
+            _ => {}
+        }
+        is_escaped = c == '\\' && !is_escaped;
+        !was_inside
+    };
+    code.chars().filter(keep).collect()
+}

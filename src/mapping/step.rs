@@ -1,0 +1,199 @@
+//! One request and the rules for its reply, with the checks that hold whatever the rules say.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use http::StatusCode;
+use http::header::RETRY_AFTER;
+
+use super::request::{Outgoing, Request};
+use super::rule::{Ending, Rule};
+use super::scope::{Frame, Reply, Scope, Variable};
+use super::spec::Format;
+use super::value::Value;
+use super::xml;
+use crate::task::{Accepts, Code, Failure, Json, Kind, Saved};
+
+pub struct Step {
+    pub(super) request: Request,
+    pub(super) rules: Vec<Rule>,
+    pub format: Option<Format>,
+    /// What a turn that begins here can see.
+    pub(super) accepts: Accepts,
+    pub(super) handles: Handles,
+}
+
+/// The signs of an error that the rules look at themselves, and so are left to judge.
+pub(super) struct Handles {
+    keys: [bool; 4],
+    error_event: bool,
+    broken_json: bool,
+    reads_body: bool,
+}
+
+const ERROR_KEYS: [&str; 4] = ["error", "success", "ok", "status"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Json,
+    Xml,
+}
+
+impl Step {
+    pub fn request(&self, scope: &Arc<Scope>) -> Result<Outgoing, Failure> {
+        self.request.render(scope)
+    }
+
+    /// Runs the rules on a frame. `saved` is kept up to date even if the turn ends here, and
+    /// `matched` is told the position of each rule that acts.
+    pub fn apply(
+        &self,
+        scope: &mut Arc<Scope>,
+        mut frame: Frame,
+        syntax: Syntax,
+        saved: &mut Saved,
+        matched: &mut dyn FnMut(usize),
+    ) -> Result<Option<Ending>, Failure> {
+        frame.body = (!frame.closed).then(|| match syntax {
+            Syntax::Json => {
+                Json::parse(frame.text.clone()).map_err(|error| format!("it is not JSON: {error}"))
+            }
+            Syntax::Xml => {
+                xml::read(&frame.text).map_err(|error| format!("it is not usable XML: {error}"))
+            }
+        });
+        Arc::make_mut(scope).frame = frame;
+        let bad_status = scope.reply.as_deref().and_then(bad_status);
+        let has_bad_status = bad_status.is_some();
+        let doubt = bad_status.or_else(|| self.handles.unhandled_error(scope));
+        for (position, rule) in self.rules.iter().enumerate() {
+            // The status says more than a condition that cannot be worked out on an error page.
+            if !rule
+                .matches(scope, has_bad_status)
+                .or_else(|error| if has_bad_status { Ok(false) } else { Err(error) })?
+            {
+                continue;
+            }
+            matched(position);
+            let ending = rule.act(scope, doubt.as_ref());
+            saved.clone_from(&scope.saved);
+            if !matches!(ending, Ok(None)) {
+                return ending;
+            }
+        }
+        doubt.map_or(Ok(None), Err)
+    }
+
+    /// The failure for a reply that no rule ended.
+    pub fn unended(&self, scope: &Scope) -> Failure {
+        Failure::invalid_reply(match scope.frame.closed {
+            true => {
+                "the agent's stream closed before any rule ended it, so the answer may be cut short"
+                    .to_owned()
+            }
+            false => format!(
+                "no rule ended the agent's reply; {}",
+                describe(scope, &scope.get(Variable::Body))
+            ),
+        })
+    }
+}
+
+impl Handles {
+    /// `used` has the dotted names that the rules use, and `written` is their text.
+    pub(super) fn new(used: &BTreeSet<String>, written: &str) -> Self {
+        let names = |key: &str| {
+            used.iter().any(|name| name.split('.').take(2).eq(["body", key]))
+                || written.contains(&format!("'{key}' in body"))
+        };
+        Self {
+            keys: ERROR_KEYS.map(names),
+            error_event: used.contains("event") && written.contains("'error'"),
+            broken_json: written.contains("{{ raw"),
+            reads_body: used.contains("body"),
+        }
+    }
+
+    fn unhandled_error(&self, scope: &Scope) -> Option<Failure> {
+        let frame = &scope.frame;
+        let reported = |how: &str| {
+            Some(Failure::new(Code::AgentError, format!("the agent reported an error ({how})")))
+        };
+        if !self.error_event && frame.event.as_deref() == Some(b"error") {
+            return reported("an `error` event");
+        }
+        let body = match frame.body.as_ref()? {
+            Ok(body) => body,
+            // Skipping a damaged frame would leave a hole in the answer.
+            Err(why) if self.reads_body && !self.broken_json && frame.text.starts_with(b"{") => {
+                return Some(Failure::invalid_reply(format!(
+                    "the agent's reply cannot be read; {why}"
+                )));
+            }
+            Err(_) => return None,
+        };
+        ERROR_KEYS.into_iter().zip(self.keys).filter(|(_, is_handled)| !is_handled).find_map(
+            |(key, _)| {
+                let value = body.get(key)?;
+                let is_error = match key {
+                    "error" => value.kind() != Kind::Number && Value::Json(value).is_true(),
+                    "status" => value.as_str().is_some_and(|status| {
+                        ["error", "failed", "failure"]
+                            .iter()
+                            .any(|word| status.eq_ignore_ascii_case(word))
+                    }),
+                    _ => value.as_bool() == Some(false),
+                };
+                is_error.then(|| reported(&format!("in its `{key}` field")))?
+            },
+        )
+    }
+}
+
+fn bad_status(reply: &Reply) -> Option<Failure> {
+    match reply.status {
+        status if status.is_success() => None,
+        StatusCode::TOO_MANY_REQUESTS => {
+            let given =
+                reply.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()).map(str::trim);
+            let until = |date| {
+                Some(
+                    httpdate::parse_http_date(date)
+                        .ok()?
+                        .duration_since(SystemTime::now())
+                        .ok()?
+                        .as_secs()
+                        + 1,
+                )
+            };
+            let seconds = given.and_then(|given| given.parse().ok().or_else(|| until(given)));
+            Some(
+                Failure::new(Code::RateLimitExceeded, "the agent is limiting its rate")
+                    .retry_after(seconds.unwrap_or(1)),
+            )
+        }
+        status => Some(Failure::new(
+            Code::AgentError,
+            format!("the agent answered with HTTP {}", status.as_u16()),
+        )),
+    }
+}
+
+/// The shape of a place in the reply, without any of its values.
+pub(super) fn describe(scope: &Scope, place: &Value) -> String {
+    match (&scope.frame.body, place) {
+        (None, _) => "the stream had closed".to_owned(),
+        _ if scope.frame.text.trim_ascii().is_empty() => "the reply was empty".to_owned(),
+        (Some(Err(why)), _) => why.replacen("it", "the reply", 1),
+        (_, Value::Json(json)) if json.kind() == Kind::Object && !json.is_empty_container() => {
+            let keys: Vec<String> =
+                json.entries().take(20).map(|(key, _)| key.chars().take(60).collect()).collect();
+            format!("the keys there are: {}", keys.join(", "))
+        }
+        (_, Value::Json(json)) if json.kind() == Kind::List => {
+            format!("there is a list of {} there", json.items().count())
+        }
+        _ => "there are no keys there".to_owned(),
+    }
+}
