@@ -111,6 +111,12 @@ impl<'a> Compiler<'a> {
         Some(template.constant()?.to_text()?.to_string())
     }
 
+    /// A setting that belongs to a skill, and so can use its `with`.
+    pub fn setting_with(&mut self, source: &str, with: &spec::Fields) -> Option<String> {
+        self.at("with", |this| this.set_with(with));
+        self.setting(source)
+    }
+
     /// The result can be run only if there were no mistakes.
     pub fn skill(&mut self, written: &spec::Skill, base: &Base) -> Mapping {
         self.at("with", |this| this.set_with(&written.with));

@@ -1,0 +1,22 @@
+use std::process::ExitCode;
+
+use super::Error;
+use super::options::Options;
+
+/// Check the settings, and report each mistake with its line
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  a2a-sidecar check --config agent.yaml")]
+pub(super) struct Check {
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Check {
+    pub(super) fn execute(self) -> Result<ExitCode, Error> {
+        let source = self.options.source();
+        let config = source.load()?;
+        let skills: Vec<_> = config.site.service.skills().map(|(id, _)| id).collect();
+        println!("{} is fine. Skills: {}", source.path.display(), skills.join(", "));
+        Ok(ExitCode::SUCCESS)
+    }
+}

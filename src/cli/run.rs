@@ -1,0 +1,113 @@
+use std::io;
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::options::Options;
+use super::{Error, logs};
+use crate::config::Source;
+use crate::engine::Engine;
+use crate::server::Server;
+
+/// Serve the agent over A2A
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  a2a-sidecar run --config agent.yaml\n  a2a-sidecar run --agent http://127.0.0.1:11434 --preset ollama --with model=llama3"
+)]
+pub(super) struct Run {
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Run {
+    pub(super) async fn execute(self) -> Result<ExitCode, Error> {
+        Sidecar::start(self.options.source()).await?.serve().await
+    }
+}
+
+/// A sidecar that has its port and its store, and is about to serve.
+pub(super) struct Sidecar {
+    pub(super) address: SocketAddr,
+    server: Arc<Server>,
+    listener: TcpListener,
+    signals: Signals,
+}
+
+impl Sidecar {
+    pub(super) async fn start(source: Source) -> Result<Self, Error> {
+        let config = source.load()?;
+        logs::hide(config.secrets.clone());
+        logs::start();
+        raise_file_limit();
+        let signals = Signals::new()?;
+        let listener = listen(config.listen).map_err(|error| {
+            format!(
+                "cannot listen on {}: {error}; choose another address with --listen",
+                config.listen
+            )
+        })?;
+        let address = listener.local_addr()?;
+        let engine = Engine::open(config.open_store(address).await?, Vec::new()).await?;
+        let skills: Vec<_> = config.site.service.skills().map(|(id, _)| id).collect();
+        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), skills = skills.join(", "), "listening");
+        Ok(Self { address, server: Server::new(engine, config.site), listener, signals })
+    }
+
+    pub(super) async fn serve(self) -> Result<ExitCode, Error> {
+        let Self { server, listener, mut signals, .. } = self;
+        let serving = tokio::spawn({
+            let server = server.clone();
+            async move { server.serve(listener).await }
+        });
+        signals.next().await;
+        tracing::info!(
+            running = server.engine.running(),
+            "stopping once the running tasks have ended"
+        );
+        server.drain.stop();
+        tokio::select! {
+            served = serving => served?,
+            _ = signals.interrupt.recv() => return Err("stopped before the running tasks had ended".into()),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    fn new() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+/// With a backlog for bursts; the standard library's is 128.
+pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
+/// A task takes two descriptors, and the usual soft limit is 1,024.
+fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+}

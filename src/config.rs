@@ -1,0 +1,168 @@
+//! Reads the settings and builds from them everything that a reload can replace.
+
+mod agent;
+mod auth;
+mod layers;
+mod manifest;
+mod mistakes;
+mod presets;
+mod settings;
+mod sources;
+mod store;
+mod tls;
+mod typed;
+mod units;
+mod yaml;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use http::HeaderName;
+use serde_json::Value;
+
+pub use self::layers::Flags;
+pub use self::mistakes::Mistakes;
+pub use self::presets::{names as preset_names, source as preset_source};
+pub use self::settings::Settings;
+pub use self::sources::Inputs;
+use self::sources::Reader;
+use crate::agent::MappedSkill;
+use crate::engine::Service;
+use crate::http::{Budget, Limits};
+use crate::mapping::{Compiler, Secrets};
+use crate::server::Site;
+
+pub const DEFAULT_FILE: &str = "a2a-sidecar.yaml";
+
+/// Where the settings come from. It is kept, to load them again.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Names the file in messages; relative paths in the settings start from its folder.
+    pub path: PathBuf,
+    /// Stands in for the file's content.
+    pub text: Option<String>,
+    pub flags: Flags,
+    /// Counts the bytes in flight, across reloads.
+    budget: Budget,
+}
+
+/// Settings without a mistake, and what was built from them.
+pub struct Config {
+    pub settings: Settings,
+    pub listen: SocketAddr,
+    pub site: Arc<Site>,
+    pub secrets: Arc<Secrets>,
+    pub inputs: Inputs,
+    /// The `a2a.upstream_url` of the manifest.
+    pub upstream_url: Option<String>,
+}
+
+impl Source {
+    pub fn file(path: impl Into<PathBuf>, flags: Flags) -> Self {
+        Self { path: path.into(), text: None, flags, budget: Budget::new(0) }
+    }
+
+    pub fn text(name: &str, text: String, flags: Flags) -> Self {
+        Self { text: Some(text), ..Self::file(name, flags) }
+    }
+
+    pub fn load(&self) -> Result<Config, Mistakes> {
+        let reader = Reader::new(self.folder());
+        let text = self.text.clone().map_or_else(|| reader.read_at(&self.path), Ok);
+        let text = text.map_err(|error| {
+            Mistakes::whole(format!(
+                "{error}; make one with `a2a-sidecar init --agent URL`, or name one with --config"
+            ))
+        })?;
+        let mut document = yaml::Document::parse(&self.path, &text)?;
+        let mut compiler = Compiler::new(&reader);
+        let written = layers::combine(&mut document, &self.flags, &mut compiler);
+        let mut mistakes = Mistakes::default();
+        let config = self.build(written, &reader, &mut compiler, &mut mistakes);
+        mistakes.add_found(&document, compiler.mistakes, &reader.secrets());
+        config.filter(|_| mistakes.is_empty()).ok_or(mistakes)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// Goes on past a mistake, so that one run shows them all.
+    fn build(
+        &self,
+        mut written: Value,
+        reader: &Reader,
+        compiler: &mut Compiler<'_>,
+        mistakes: &mut Mistakes,
+    ) -> Option<Config> {
+        let preset_health = presets::expand(&mut written, compiler);
+        let mut settings: Settings = typed::read(written, compiler);
+        settings.agent.health = settings.agent.health.take().or(preset_health);
+        let upstream_url = manifest::apply(&mut settings, reader, compiler, mistakes);
+        let listen = settings.listen.0;
+        let auth = compiler.at("auth", |compiler| auth::build(&settings, reader, compiler));
+        let tls = settings
+            .tls
+            .as_ref()
+            .and_then(|tls| compiler.at("tls", |compiler| tls.build(reader, compiler)));
+        let public_url = settings
+            .public_url
+            .as_ref()
+            .and_then(|url| compiler.at("public_url", |compiler| agent::parse_url(url, compiler)));
+        settings.limits.check(compiler);
+
+        let base = compiler.at("agent", |compiler| settings.agent.base(reader, compiler));
+        compiler.saved_names = settings
+            .skills
+            .values()
+            .flat_map(|skill| skill.saved_names())
+            .map(str::to_owned)
+            .collect();
+        let mappings: Vec<_> = settings
+            .skills
+            .iter()
+            .map(|(id, skill)| {
+                (id, compiler.elsewhere(&["skills", id], |compiler| compiler.skill(skill, &base)))
+            })
+            .collect();
+        if mappings.is_empty() {
+            compiler.at("skills", |compiler| compiler.vague_mistake("at least one skill is needed, such as `skills: { chat: { preset: openai } }`; `a2a-sidecar init --agent URL` writes them"));
+        }
+        let limits = Limits {
+            body: settings.limits.body.0,
+            budget: self.budget.with_limit(settings.limits.memory.0),
+            idle: None,
+            least_rate: None,
+        };
+        let forwarded: Vec<HeaderName> =
+            compiler.at("agent", |compiler| settings.agent.forwarded(compiler));
+        let agent = Arc::new(compiler.at("agent", |compiler| {
+            settings.agent.build(&base, limits.clone(), reader, compiler)
+        })?);
+
+        let mut service = Service::default();
+        (service.timeout, service.max_tasks, service.max_history) =
+            (settings.agent.timeout.0, settings.limits.tasks.0, settings.limits.history.0);
+        for (id, mapping) in mappings {
+            service.add(id, Arc::new(MappedSkill { agent: agent.clone(), mapping }));
+        }
+        let secrets = agent.secrets.clone();
+        let defaults = Site::new(service);
+        let limits = Limits {
+            idle: Some(settings.limits.client_timeout.0),
+            least_rate: defaults.limits.least_rate,
+            ..limits
+        };
+        let site =
+            Site { agent: Some(agent), auth, tls, public_url, forwarded, limits, ..defaults };
+        Some(Config {
+            settings,
+            listen,
+            site: Arc::new(site),
+            secrets,
+            inputs: reader.inputs(),
+            upstream_url,
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! The built-in mappings for known servers, from `config/presets`.
+
+use std::path::Path;
+
+use include_dir::{Dir, include_dir};
+use serde_json::{Map, Value};
+
+use super::yaml::Document;
+use crate::mapping::{Compiler, suggestion};
+
+static PRESETS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/config/presets");
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    PRESETS.files().filter_map(|file| file.path().to_str()?.strip_suffix(".yaml"))
+}
+
+pub fn source(name: &str) -> Option<&'static str> {
+    PRESETS.get_file(format!("{name}.yaml"))?.contents_utf8()
+}
+
+/// Puts each skill's preset under its own keys, and gives the first preset's health path.
+pub(super) fn expand(settings: &mut Value, compiler: &mut Compiler<'_>) -> Option<String> {
+    let mut health = None;
+    for (id, skill) in settings.get_mut("skills").and_then(Value::as_object_mut)? {
+        let Some(name) = skill.get("preset").and_then(Value::as_str).map(str::to_owned) else {
+            continue;
+        };
+        compiler.elsewhere(&["skills", id], |compiler| {
+            let Some(mut preset) = read(&name) else {
+                return compiler.at("preset", |compiler| {
+                    compiler.mistake(format!(
+                        "there is no preset `{name}`; {}",
+                        suggestion(&name, names())
+                    ))
+                });
+            };
+            let requires = preset.shift_remove("requires").unwrap_or_default();
+            let path = preset.shift_remove("health");
+            compiler.at("with", |compiler| {
+                check_with(&name, &preset, &requires, &skill["with"], compiler)
+            });
+            let own = std::mem::replace(skill, preset.into());
+            merge(skill, own);
+            if let (None, Some(Value::String(path)), Some(with)) =
+                (&health, path, skill.get("with").cloned().or(Some(Map::new().into())))
+            {
+                health =
+                    compiler.setting_with(&path, &serde_json::from_value(with).unwrap_or_default());
+            }
+        });
+    }
+    health
+}
+
+/// Maps merge; anything else replaces.
+pub(super) fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => over
+            .into_iter()
+            .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value)),
+        (base, over) => *base = over,
+    }
+}
+
+fn read(name: &str) -> Option<Map<String, Value>> {
+    let indented: String = source(name)?.lines().map(|line| format!("  {line}\n")).collect();
+    // Under `skills`, so that it is read exactly as a user's own skill would be.
+    match Document::parse(Path::new(name), &format!("skills:\n{indented}")).ok()?.value["skills"]
+        .take()
+    {
+        Value::Object(preset) => Some(preset),
+        _ => None,
+    }
+}
+
+fn check_with(
+    name: &str,
+    preset: &Map<String, Value>,
+    requires: &Value,
+    given: &Value,
+    compiler: &mut Compiler<'_>,
+) {
+    let required = requires.as_array().into_iter().flatten().filter_map(Value::as_str);
+    let optional = preset
+        .get("with")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flat_map(Map::keys)
+        .map(String::as_str);
+    let known: indexmap::IndexSet<_> = required.clone().chain(optional).collect();
+    for key in given
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .filter(|key| !known.contains(key.as_str()))
+    {
+        compiler.at(key, |compiler| {
+            compiler.mistake(format!(
+                "the preset {name} takes no `{key}`; {}",
+                suggestion(key, known.iter().copied())
+            ))
+        });
+    }
+    for key in required.filter(|&key| given[key].is_null()) {
+        compiler.mistake(format!(
+            "the preset {name} needs `{key}`; write `with: {{ {key}: … }}`, or pass --with {key}=…"
+        ));
+    }
+}

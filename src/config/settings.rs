@@ -1,0 +1,79 @@
+//! The file's keys. The doc comments become the descriptions in the JSON schema.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::agent::AgentSettings;
+use super::auth::AuthSettings;
+use super::tls::TlsSettings;
+use super::units::{Address, Count, Size, Time};
+use crate::engine::Service;
+use crate::mapping::{Compiler, spec};
+use crate::server::Site;
+
+/// The settings of a2a-sidecar. Only `agent.url` and one skill are required.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    /// The agent's name, for the card.
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub version: Option<String>,
+    /// Where to listen; 127.0.0.1:8011 if left out. Any address but loopback needs `auth`.
+    pub listen: Address,
+    /// The address to put in the card; otherwise it follows the request's `Host`.
+    pub public_url: Option<String>,
+    /// The path of a `sekuire.yml`, which supplies the name and the version.
+    pub manifest: Option<String>,
+    pub tls: Option<TlsSettings>,
+    pub auth: Option<AuthSettings>,
+    /// A file path, `memory`, or a `redis://` URL.
+    pub store: Option<String>,
+    pub limits: LimitSettings,
+    pub agent: AgentSettings,
+    /// The first skill is the default one.
+    pub skills: IndexMap<String, spec::Skill>,
+}
+
+impl Settings {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("agent")
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct LimitSettings {
+    /// The largest request, reply, frame or answer, after decompression; 32MiB if left out.
+    pub body: Size,
+    /// How many tasks may run at once; 10000 if left out.
+    pub tasks: Count,
+    /// The bytes of all requests and replies in flight; 512MiB if left out.
+    pub memory: Size,
+    /// The history that a conversation keeps; 256KiB if left out.
+    pub history: Size,
+    /// How long a client may be silent, or leave a reply unread; 30s if left out.
+    pub client_timeout: Time,
+}
+
+impl LimitSettings {
+    pub(super) fn check(&self, compiler: &mut Compiler<'_>) {
+        if self.body.0 > 1 << 30 {
+            compiler
+                .elsewhere(&["limits", "body"], |compiler| compiler.mistake("write 1GiB or less"));
+        }
+    }
+}
+
+impl Default for LimitSettings {
+    fn default() -> Self {
+        Self {
+            body: Size(Site::MAX_BODY),
+            tasks: Count(Service::MAX_TASKS),
+            memory: Size(Site::MAX_MEMORY),
+            history: Size(Service::MAX_HISTORY),
+            client_timeout: Time(Site::CLIENT_TIMEOUT),
+        }
+    }
+}

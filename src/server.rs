@@ -1,0 +1,50 @@
+//! The listener, its connections and routes, and the orderly end of them.
+
+mod connection;
+mod drain;
+mod routes;
+mod site;
+mod stall;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::net::TcpListener;
+
+pub use self::drain::Drain;
+pub use self::site::Site;
+use crate::engine::Engine;
+
+/// The pause after a failed `accept`, which most likely found no free file descriptor.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+
+pub struct Server {
+    pub engine: Arc<Engine>,
+    /// A request keeps the site that it began with.
+    pub site: ArcSwap<Site>,
+    pub drain: Drain,
+}
+
+impl Server {
+    pub fn new(engine: Arc<Engine>, site: Arc<Site>) -> Arc<Self> {
+        Arc::new(Self { engine, site: site.into(), drain: Drain::default() })
+    }
+
+    /// Serves until [`Drain::stop`], and then until the running tasks have ended.
+    pub async fn serve(self: &Arc<Self>, listener: TcpListener) {
+        while let Some(accepted) = self.drain.until_stopped(listener.accept()).await {
+            match accepted {
+                Ok((stream, remote)) => {
+                    self.drain.spawn(connection::serve(self.clone(), stream, remote))
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_BACKOFF).await;
+                }
+            }
+        }
+        drop(listener);
+        self.drain.finish(&self.engine).await;
+    }
+}

@@ -1,0 +1,121 @@
+//! Which handler a request goes to, and what is checked on the way.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::{ALLOW, EXPECT};
+use http::request::Parts;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+
+use super::{Server, Site};
+use crate::http::{Body, Chunks, Peer, ReadError};
+use crate::protocol::{Call, json_response, platform};
+use crate::task::{Code, Failure};
+
+/// How long the rest of a refused body is read and dropped. Closing at once would reset the
+/// connection, and the client would never see the refusal.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub(super) async fn handle(
+    server: &Server,
+    peer: &Peer,
+    request: Request<Incoming>,
+) -> Response<Body> {
+    let arrived = Instant::now();
+    let site = server.site.load_full();
+    let (head, body) = request.into_parts();
+    let path = head.uri.path();
+    match (&head.method, path.strip_suffix('/').unwrap_or(path)) {
+        (&Method::POST, "/a2a/tasks") => {
+            match admit(server, &site, peer, &head, body, arrived).await {
+                Ok(call) => platform::handle(call).await,
+                Err(failure) => platform::refuse(&failure, arrived),
+            }
+        }
+        (_, "/a2a/tasks") => {
+            let mut response =
+                platform::refuse(&Failure::invalid_request("tasks are sent with POST"), arrived);
+            *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
+            response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
+            response
+        }
+        (&Method::GET | &Method::HEAD, "/health") => Box::pin(health(&site)).await,
+        _ => plain(
+            StatusCode::NOT_FOUND,
+            "error",
+            "there is no such route; tasks go to POST /a2a/tasks",
+        ),
+    }
+}
+
+/// Checks the caller before it reads the body.
+async fn admit<'a>(
+    server: &'a Server,
+    site: &'a Site,
+    peer: &Peer,
+    head: &'a Parts,
+    mut body: Incoming,
+    arrived: Instant,
+) -> Result<Call<'a>, Failure> {
+    let admitted = async {
+        Ok((
+            site.auth.identify(head, peer, site.public_url.as_ref()).await?,
+            read(site, head, &mut body).await?,
+        ))
+    }
+    .await;
+    let (caller, body) = admitted.inspect_err(|_: &Failure| linger(head, body))?;
+    Ok(Call {
+        engine: &server.engine,
+        service: &site.service,
+        head,
+        body,
+        caller,
+        arrived,
+        forwarded: &site.forwarded,
+        budget: &site.limits.budget,
+    })
+}
+
+async fn read(site: &Site, head: &Parts, body: &mut Incoming) -> Result<Bytes, Failure> {
+    let read = async { Chunks::new(&head.headers, body, &site.limits)?.collect().await };
+    read.await.map_err(|error| {
+        let code = match error {
+            ReadError::Exhausted(error) => return Failure::overloaded(error.to_string()),
+            ReadError::TooLarge(_) => Code::PayloadTooLarge,
+            ReadError::UnknownEncoding => Code::UnsupportedContent,
+            ReadError::Stalled(_) | ReadError::TooSlow | ReadError::Broken(_) => {
+                Code::InvalidRequest
+            }
+        };
+        Failure::new(code, format!("the request's body {error}"))
+    })
+}
+
+fn linger(head: &Parts, mut body: Incoming) {
+    // A client that waits for "100 Continue" would take the read as a sign to send.
+    if !body.is_end_stream() && !head.headers.contains_key(EXPECT) {
+        tokio::spawn(tokio::time::timeout(LINGER, async move {
+            while let Some(Ok(_)) = body.frame().await {}
+        }));
+    }
+}
+
+async fn health(site: &Site) -> Response<Body> {
+    match &site.agent {
+        Some(agent) if agent.check().await.is_err() => {
+            plain(StatusCode::SERVICE_UNAVAILABLE, "status", "agent_unavailable")
+        }
+        _ => plain(StatusCode::OK, "status", "ok"),
+    }
+}
+
+fn plain(status: StatusCode, key: &'static str, text: &str) -> Response<Body> {
+    json_response(status, |out| {
+        out.object(|members| {
+            members.field(key, text);
+        });
+    })
+}
