@@ -1,10 +1,12 @@
 //! The commands.
 
 mod check;
+mod completions;
 mod demo;
 mod logs;
 mod options;
 mod run;
+mod schema;
 
 use std::process::ExitCode;
 
@@ -29,6 +31,8 @@ enum Command {
     Run(run::Run),
     Check(check::Check),
     Demo(demo::Demo),
+    Schema(schema::PrintSchema),
+    Completions(completions::Completions),
 }
 
 pub fn main() -> ExitCode {
@@ -51,6 +55,8 @@ impl Command {
             Self::Run(run) => run.execute().await,
             Self::Check(check) => check.execute(),
             Self::Demo(demo) => demo.execute().await,
+            Self::Schema(schema) => schema.execute(),
+            Self::Completions(completions) => completions.execute(),
         }
     }
 }
