@@ -56,6 +56,7 @@ pub struct Config {
     pub inputs: Inputs,
     /// The `a2a.upstream_url` of the manifest.
     pub upstream_url: Option<String>,
+    store: store::Location,
 }
 
 impl Source {
@@ -111,6 +112,7 @@ impl Source {
             .as_ref()
             .and_then(|url| compiler.at("public_url", |compiler| agent::parse_url(url, compiler)));
         settings.limits.check(compiler);
+        let store = store::Location::read(settings.store.as_deref(), reader, compiler);
 
         let base = compiler.at("agent", |compiler| settings.agent.base(reader, compiler));
         compiler.saved_names = settings
@@ -163,6 +165,7 @@ impl Source {
             secrets,
             inputs: reader.inputs(),
             upstream_url,
+            store,
         })
     }
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::agent::AgentSettings;
 use super::auth::AuthSettings;
+use super::store::RetentionSettings;
 use super::tls::TlsSettings;
 use super::units::{Address, Count, Size, Time};
 use crate::engine::Service;
@@ -28,7 +29,7 @@ pub struct Settings {
     pub manifest: Option<String>,
     pub tls: Option<TlsSettings>,
     pub auth: Option<AuthSettings>,
-    /// A file path, `memory`, or a `redis://` URL.
+    /// A file path, `memory`, or a `redis://` URL; a file in the user's state folder if left out.
     pub store: Option<String>,
     pub limits: LimitSettings,
     pub agent: AgentSettings,
@@ -55,6 +56,7 @@ pub struct LimitSettings {
     pub history: Size,
     /// How long a client may be silent, or leave a reply unread; 30s if left out.
     pub client_timeout: Time,
+    pub retention: RetentionSettings,
 }
 
 impl LimitSettings {
@@ -74,6 +76,7 @@ impl Default for LimitSettings {
             memory: Size(Site::MAX_MEMORY),
             history: Size(Service::MAX_HISTORY),
             client_timeout: Time(Site::CLIENT_TIMEOUT),
+            retention: RetentionSettings::default(),
         }
     }
 }

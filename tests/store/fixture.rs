@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use a2a_sidecar::store::{Memory, Query, Redis, Retention, Sqlite, Store};
+use a2a_sidecar::store::{Memory, Query, Redis, RedisAddress, Retention, Sqlite, Store};
 use a2a_sidecar::task::{
     Alias, Artifact, Message, Owner, Part, Role, State, Status, Task, Timestamp, new_id,
 };
@@ -33,7 +33,8 @@ impl Kind {
             }
             Self::Redis(name) => {
                 let url = std::env::var("TEST_REDIS_URL").expect("TEST_REDIS_URL is not set");
-                Store::new(Redis::open(url.parse().unwrap(), name, retention))
+                let address = RedisAddress::parse(&url, "".as_ref()).unwrap();
+                Store::new(Redis::open(address, name, retention))
             }
         }
     }

@@ -7,7 +7,7 @@ fn an_address_is_printed_without_its_password() {
         ("valkey://user:hun@ter%2F2@cache:7000/3", "redis://cache:7000/3"),
         ("rediss://user:hunter2@cache", "rediss://cache:6379/0"),
     ] {
-        let address: RedisAddress = url.parse().unwrap();
+        let address = RedisAddress::parse(url, "".as_ref()).unwrap();
         assert_eq!(format!("{address} {address:?}"), format!("{shown} {shown}"));
     }
 }
@@ -23,7 +23,7 @@ fn a_mistake_is_named_without_the_password() {
         ("rediss://:hunter@cache?cert=cert.pem", "both of cert and key"),
         ("rediss://:hunter@cache?ca=missing.pem", "cannot read missing.pem"),
     ] {
-        let error = url.parse::<RedisAddress>().unwrap_err();
+        let error = RedisAddress::parse(url, "".as_ref()).unwrap_err();
         assert!(error.contains(advice) && !error.contains("hunter"), "{url}: {error}");
     }
 }

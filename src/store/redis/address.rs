@@ -1,6 +1,5 @@
 use std::fmt;
-use std::path::PathBuf;
-use std::str::FromStr;
+use std::path::{Path, PathBuf};
 
 use redis::TlsCertificates;
 use redis::io::tcp::TcpSettings;
@@ -20,6 +19,36 @@ pub struct RedisAddress {
 
 impl RedisAddress {
     pub const SCHEMES: [&str; 4] = ["redis", "rediss", "valkey", "valkeys"];
+
+    /// Relative paths of certificates start from `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self, String> {
+        let invalid =
+            |why: &dyn fmt::Display| format!("the Redis URL is not valid ({why}); {FORM}");
+        let url = Url::parse(text).map_err(|error| invalid(&error))?;
+        if url.fragment().is_some() {
+            return Err(invalid(&"it has a #"));
+        }
+        let (mut ca, mut cert, mut key) = (None, None, None);
+        for (name, value) in url.query_pairs() {
+            let option = match &*name {
+                "ca" => &mut ca,
+                "cert" => &mut cert,
+                "key" => &mut key,
+                _ => return Err(invalid(&"only ca, cert and key may follow the ?")),
+            };
+            *option = Some(folder.join(&*value));
+        }
+        if cert.is_some() != key.is_some() {
+            return Err("the Redis URL needs both of cert and key, or neither".into());
+        }
+        let info = url.into_connection_info().map_err(|error| invalid(&error))?;
+        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let address = Self { info, ca, identity: cert.zip(key) };
+        if !address.is_tls() && (address.ca.is_some() || address.identity.is_some()) {
+            return Err("the Redis URL names certificates, so it must begin with rediss://".into());
+        }
+        address.client().map(|_| address)
+    }
 
     /// Reads the certificates anew, so that a connection uses those of its own time.
     pub(super) fn client(&self) -> Result<Client, String> {
@@ -44,39 +73,6 @@ impl RedisAddress {
 
     fn is_tls(&self) -> bool {
         matches!(self.info.addr(), ConnectionAddr::TcpTls { .. })
-    }
-}
-
-impl FromStr for RedisAddress {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let invalid =
-            |why: &dyn fmt::Display| format!("the Redis URL is not valid ({why}); {FORM}");
-        let url = Url::parse(text).map_err(|error| invalid(&error))?;
-        if url.fragment().is_some() {
-            return Err(invalid(&"it has a #"));
-        }
-        let (mut ca, mut cert, mut key) = (None, None, None);
-        for (name, value) in url.query_pairs() {
-            let option = match &*name {
-                "ca" => &mut ca,
-                "cert" => &mut cert,
-                "key" => &mut key,
-                _ => return Err(invalid(&"only ca, cert and key may follow the ?")),
-            };
-            *option = Some(PathBuf::from(&*value));
-        }
-        if cert.is_some() != key.is_some() {
-            return Err("the Redis URL needs both of cert and key, or neither".into());
-        }
-        let info = url.into_connection_info().map_err(|error| invalid(&error))?;
-        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        let address = Self { info, ca, identity: cert.zip(key) };
-        if !address.is_tls() && (address.ca.is_some() || address.identity.is_some()) {
-            return Err("the Redis URL names certificates, so it must begin with rediss://".into());
-        }
-        address.client().map(|_| address)
     }
 }
 

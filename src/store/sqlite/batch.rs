@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Tables;
@@ -151,8 +151,10 @@ impl Worker {
 
     fn explain(&self, error: &rusqlite::Error) -> StoreError {
         let text = format!("{}: {error}", self.path.display());
+        // This is how a quota or a limit on file sizes shows.
+        let is_refused = error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_WRITE);
         match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull) => StoreError::Full(text),
+            Some(code) if code == ErrorCode::DiskFull || is_refused => StoreError::Full(text),
             Some(ErrorCode::DatabaseCorrupt) | None => StoreError::Damaged(text),
             Some(_) => StoreError::Unavailable(text),
         }
