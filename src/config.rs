@@ -2,10 +2,12 @@
 
 mod agent;
 mod auth;
+mod card;
 mod layers;
 mod manifest;
 mod mistakes;
 mod presets;
+mod push;
 mod settings;
 mod sources;
 mod store;
@@ -150,14 +152,25 @@ impl Source {
             service.add(id, Arc::new(MappedSkill { agent: agent.clone(), mapping }));
         }
         let secrets = agent.secrets.clone();
+        let card = card::build(&settings, &service, public_url.clone());
+        let push = Arc::new(settings.push.build(compiler));
         let defaults = Site::new(service);
         let limits = Limits {
             idle: Some(settings.limits.client_timeout.0),
             least_rate: defaults.limits.least_rate,
             ..limits
         };
-        let site =
-            Site { agent: Some(agent), auth, tls, public_url, forwarded, limits, ..defaults };
+        let site = Site {
+            agent: Some(agent),
+            auth,
+            tls,
+            public_url,
+            card,
+            push,
+            forwarded,
+            limits,
+            ..defaults
+        };
         Some(Config {
             settings,
             listen,

@@ -242,8 +242,13 @@ impl Engine {
     }
 
     /// Adds a webhook, or replaces the one with the same id.
-    pub async fn set_webhook(&self, owner: Owner, id: &str, webhook: Webhook) -> Result<(), Error> {
-        self.update(owner, id, |task| add_webhook(task, webhook.clone())).await.map(drop)
+    pub async fn set_webhook(
+        &self,
+        owner: Owner,
+        id: &str,
+        webhook: Webhook,
+    ) -> Result<Task, Error> {
+        self.update(owner, id, |task| add_webhook(task, webhook.clone())).await
     }
 
     pub async fn remove_webhook(&self, owner: Owner, id: &str, webhook: &str) -> Result<(), Error> {

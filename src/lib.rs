@@ -4,7 +4,7 @@
 //! ```
 //! use std::sync::Arc;
 //!
-//! use a2a_sidecar::engine::{Engine, Service};
+//! use a2a_sidecar::engine::Service;
 //! use a2a_sidecar::server::{Server, Site};
 //! use a2a_sidecar::store::{Memory, Retention, Store};
 //! use a2a_sidecar::task::{Outcome, Progress, Skill, Turn};
@@ -25,8 +25,8 @@
 //!     let mut service = Service::default();
 //!     service.add("shout", Arc::new(Shout));
 //!     let retention = Retention { age: std::time::Duration::from_secs(3600), size: 64 << 20 };
-//!     let engine = Engine::open(Store::new(Memory::new(retention)), Vec::new()).await?;
-//!     let server = Server::new(engine, Arc::new(Site::new(service)));
+//!     let store = Store::new(Memory::new(retention));
+//!     let server = Server::open(store, Arc::new(Site::new(service)), Vec::new()).await?;
 //!     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
 //!     let address = listener.local_addr()?;
 //!     tokio::spawn(async move { server.serve(listener).await });

@@ -1,6 +1,9 @@
 //! Wire formats, to and from the task model. Nothing outside this module knows one.
 
+pub mod a2a;
+pub mod card;
 pub mod platform;
+pub mod push;
 
 use std::sync::Arc;
 use std::time::Instant;

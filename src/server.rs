@@ -14,7 +14,9 @@ use tokio::net::TcpListener;
 
 pub use self::drain::Drain;
 pub use self::site::Site;
-use crate::engine::Engine;
+use crate::engine::{Engine, Error, Observer};
+use crate::protocol::push::Webhooks;
+use crate::store::Store;
 
 /// The pause after a failed `accept`, which most likely found no free file descriptor.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
@@ -22,13 +24,25 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 pub struct Server {
     pub engine: Arc<Engine>,
     /// A request keeps the site that it began with.
-    pub site: ArcSwap<Site>,
+    pub site: Arc<ArcSwap<Site>>,
+    webhooks: Arc<Webhooks>,
     pub drain: Drain,
 }
 
 impl Server {
-    pub fn new(engine: Arc<Engine>, site: Arc<Site>) -> Arc<Self> {
-        Arc::new(Self { engine, site: site.into(), drain: Drain::default() })
+    pub async fn open(
+        store: Store,
+        site: Arc<Site>,
+        mut observers: Vec<Arc<dyn Observer>>,
+    ) -> Result<Arc<Self>, Error> {
+        let site = Arc::new(ArcSwap::new(site));
+        let webhooks = Webhooks::new({
+            let site = site.clone();
+            move || site.load().push.clone()
+        });
+        observers.push(webhooks.clone());
+        let engine = Engine::open(store, observers).await?;
+        Ok(Arc::new(Self { engine, site, webhooks, drain: Drain::default() }))
     }
 
     /// Serves until [`Drain::stop`], and then until the running tasks have ended.
@@ -46,5 +60,6 @@ impl Server {
         }
         drop(listener);
         self.drain.finish(&self.engine).await;
+        self.webhooks.finish().await;
     }
 }

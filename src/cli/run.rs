@@ -10,7 +10,6 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::options::Options;
 use super::{Error, logs};
 use crate::config::Source;
-use crate::engine::Engine;
 use crate::server::Server;
 
 /// Serve the agent over A2A
@@ -51,10 +50,11 @@ impl Sidecar {
             )
         })?;
         let address = listener.local_addr()?;
-        let engine = Engine::open(config.open_store(address).await?, Vec::new()).await?;
+        let store = config.open_store(address).await?;
+        let server = Server::open(store, config.site.clone(), Vec::new()).await?;
         let skills: Vec<_> = config.site.service.skills().map(|(id, _)| id).collect();
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), skills = skills.join(", "), "listening");
-        Ok(Self { address, server: Server::new(engine, config.site), listener, signals })
+        Ok(Self { address, server, listener, signals })
     }
 
     pub(super) async fn serve(self) -> Result<ExitCode, Error> {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::agent::AgentSettings;
 use super::auth::AuthSettings;
+use super::push::PushSettings;
 use super::store::RetentionSettings;
 use super::tls::TlsSettings;
 use super::units::{Address, Count, Size, Time};
@@ -25,6 +26,9 @@ pub struct Settings {
     pub listen: Address,
     /// The address to put in the card; otherwise it follows the request's `Host`.
     pub public_url: Option<String>,
+    /// Take the card's address from `Forwarded` and `X-Forwarded-*`. Only for use behind a proxy
+    /// that sets them.
+    pub trust_forwarded_headers: bool,
     /// The path of a `sekuire.yml`, which supplies the name and the version.
     pub manifest: Option<String>,
     pub tls: Option<TlsSettings>,
@@ -32,6 +36,7 @@ pub struct Settings {
     /// A file path, `memory`, or a `redis://` URL; a file in the user's state folder if left out.
     pub store: Option<String>,
     pub limits: LimitSettings,
+    pub push: PushSettings,
     pub agent: AgentSettings,
     /// The first skill is the default one.
     pub skills: IndexMap<String, spec::Skill>,

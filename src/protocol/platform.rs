@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use http::{Response, StatusCode};
 
+pub(super) use self::request::read_message;
 use super::{Call, add_failure_headers, http_status, json_response};
 use crate::engine::Error;
 use crate::http::Body;

@@ -11,12 +11,15 @@ use hyper::body::{Body as _, Incoming};
 
 use super::{Server, Site};
 use crate::http::{Body, Chunks, Peer, ReadError};
+use crate::protocol::a2a::{Endpoint, Route};
 use crate::protocol::{Call, json_response, platform};
 use crate::task::{Code, Failure};
 
 /// How long the rest of a refused body is read and dropped. Closing at once would reset the
 /// connection, and the client would never see the refusal.
 const LINGER: Duration = Duration::from_secs(2);
+
+const NO_ROUTE: &str = "there is no such route; the card is at /.well-known/agent-card.json, and tasks go to POST / (A2A) or POST /a2a/tasks";
 
 pub(super) async fn handle(
     server: &Server,
@@ -42,11 +45,19 @@ pub(super) async fn handle(
             response
         }
         (&Method::GET | &Method::HEAD, "/health") => Box::pin(health(&site)).await,
-        _ => plain(
-            StatusCode::NOT_FOUND,
-            "error",
-            "there is no such route; tasks go to POST /a2a/tasks",
-        ),
+        _ => {
+            let a2a = Endpoint { card: &site.card, webhooks: &server.webhooks };
+            match a2a.route(&head) {
+                Some(Route::Card) => site.card.respond(&head),
+                Some(Route::Binding(binding)) => {
+                    match admit(server, &site, peer, &head, body, arrived).await {
+                        Ok(call) => a2a.handle(binding, call).await,
+                        Err(failure) => binding.refuse(&head, &failure),
+                    }
+                }
+                None => plain(StatusCode::NOT_FOUND, "error", NO_ROUTE),
+            }
+        }
     }
 }
 

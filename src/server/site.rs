@@ -9,6 +9,8 @@ use crate::agent::Agent;
 use crate::auth::Auth;
 use crate::engine::Service;
 use crate::http::{Budget, Limits};
+use crate::protocol::card::Card;
+use crate::protocol::push::Guard;
 
 /// Everything about the server that a reload can replace.
 pub struct Site {
@@ -18,6 +20,9 @@ pub struct Site {
     pub auth: Auth,
     pub tls: Option<Arc<ServerConfig>>,
     pub public_url: Option<Url>,
+    pub card: Card,
+    /// What webhooks may reach.
+    pub push: Arc<Guard>,
     /// The caller's headers that go on to the agent.
     pub forwarded: Vec<HeaderName>,
     /// For what callers send.
@@ -40,6 +45,8 @@ impl Site {
             least_rate: Some(16 * 1024),
         };
         Self {
+            card: Card::new(&service),
+            push: Arc::default(),
             service: Arc::new(service),
             agent: None,
             auth: Auth::Local,

@@ -119,7 +119,7 @@ fn arguments(input: &Json) -> Result<Option<Json>, Failure> {
     })?))
 }
 
-fn read_message(found: Option<&Json>) -> Result<Message, Failure> {
+pub(in crate::protocol) fn read_message(found: Option<&Json>) -> Result<Message, Failure> {
     let Some(found) = found else { return Ok(Message::new(new_id(), Role::User, Vec::new())) };
     let is_content = |value: &Json| matches!(value.kind(), Kind::Text | Kind::List);
     let Some(inner) = ["parts", "text", "content"]

@@ -1,0 +1,215 @@
+//! Push notifications: each new state of a task goes to its webhooks, in order.
+
+mod delivery;
+mod guard;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::task::AbortHandle;
+use tokio_util::task::TaskTracker;
+
+use self::delivery::Destination;
+pub use self::guard::{Allowed, Guard};
+use super::a2a::write::Extent;
+use crate::engine::Observer;
+use crate::http::{Budget, Charge};
+use crate::task::{Failure, State, Task, Webhook, Writer};
+
+/// The pause before the second attempt; each later one is twice as long, two minutes in all.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const ATTEMPTS: u32 = 9;
+
+const LAST_DELIVERIES: Duration = Duration::from_secs(3);
+
+/// Every notification holds the whole task, so the oldest can go when this many wait.
+const MAX_WAITING: usize = 8;
+
+/// The bytes that may wait, and the requests that may be open, in all and for one server.
+/// One slow server can so use up only its own share.
+const MEMORY: usize = 256 << 20;
+const SERVER_MEMORY: usize = 80 << 20;
+const REQUESTS: usize = 512;
+const SERVER_REQUESTS: usize = 32;
+
+/// What a waiting notification costs beside its body, roughly.
+const OVERHEAD: usize = 4096;
+
+pub struct Webhooks {
+    this: Weak<Self>,
+    /// Asked before each attempt, so that a reload holds for what already waits.
+    guard: Box<dyn Fn() -> Arc<Guard> + Send + Sync>,
+    queues: Mutex<Queues>,
+    all: Share,
+    work: TaskTracker,
+}
+
+/// A task's id and its webhook's.
+type Key = (String, String);
+
+#[derive(Default)]
+struct Queues {
+    by_webhook: HashMap<Key, Queue>,
+    servers: HashMap<String, Weak<Share>>,
+}
+
+struct Queue {
+    waiting: VecDeque<Notification>,
+    /// Of the newest task that was queued.
+    revision: u64,
+    worker: AbortHandle,
+}
+
+struct Notification {
+    destination: Destination,
+    body: Bytes,
+    server: Arc<Share>,
+    _charges: [Charge; 2],
+}
+
+struct Share {
+    memory: Budget,
+    requests: Semaphore,
+}
+
+impl Webhooks {
+    pub fn new(guard: impl Fn() -> Arc<Guard> + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            guard: Box::new(guard),
+            queues: Mutex::default(),
+            all: Share::new(MEMORY, REQUESTS),
+            work: TaskTracker::new(),
+        })
+    }
+
+    /// Gives the notifications that still wait a last, short while.
+    pub async fn finish(&self) {
+        self.work.close();
+        if tokio::time::timeout(LAST_DELIVERIES, self.work.wait()).await.is_err() {
+            tracing::warn!(webhooks = self.work.len(), "stopping with notifications undelivered");
+        }
+    }
+
+    /// Refuses a webhook that could never be called.
+    pub(super) fn check(&self, webhook: &Webhook) -> Result<(), Failure> {
+        if Destination::of(webhook)?.is_plainly_barred(&(self.guard)()) {
+            return Err(Failure::invalid_request(
+                "the webhook's address is not public, and this agent's push.allow does not list it",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The task may have ended or paused just before its caller got to add the webhook.
+    pub(super) fn added(&self, task: &Task, webhook: &Webhook) {
+        if task.status.state != State::Working {
+            self.notify(task, webhook);
+        }
+    }
+
+    pub(super) fn removed(&self, task_id: &str, webhook_id: &str) {
+        let key = (task_id.to_owned(), webhook_id.to_owned());
+        if let Some(queue) = self.queues.lock().by_webhook.remove(&key) {
+            queue.worker.abort();
+        }
+    }
+
+    fn notify(&self, task: &Task, webhook: &Webhook) {
+        let (Ok(destination), Some(this)) = (Destination::of(webhook), self.this.upgrade()) else {
+            return;
+        };
+        let mut out = Writer::default();
+        destination.dialect.tagged_task(&mut out, task, Extent::WHOLE);
+        let body = out.into_bytes();
+
+        let mut queues = self.queues.lock();
+        let server = queues.share_of(destination.server());
+        let mut charges = [self.all.memory.charge(), server.memory.charge()];
+        if charges.iter_mut().any(|charge| charge.grow_to(body.len() + OVERHEAD).is_err()) {
+            let server = destination.server();
+            return tracing::warn!(
+                task = task.id,
+                server,
+                "dropped a notification: too many are waiting"
+            );
+        }
+        let key = (task.id.clone(), webhook.id.clone());
+        let queue = queues.by_webhook.entry(key).or_insert_with_key(|key| Queue {
+            waiting: VecDeque::new(),
+            revision: 0,
+            worker: self.work.spawn(this.drain(key.clone())).abort_handle(),
+        });
+        // Two writers of one task can announce their states in the wrong order.
+        if task.revision > queue.revision {
+            queue.revision = task.revision;
+            if queue.waiting.len() == MAX_WAITING {
+                queue.waiting.pop_front();
+            }
+            queue.waiting.push_back(Notification { destination, body, server, _charges: charges });
+        }
+    }
+
+    async fn drain(self: Arc<Self>, key: Key) {
+        while let Some(notification) = self.take(&key) {
+            self.deliver(&key.0, &notification).await;
+        }
+    }
+
+    fn take(&self, key: &Key) -> Option<Notification> {
+        let queues = &mut self.queues.lock().by_webhook;
+        let next = queues.get_mut(key)?.waiting.pop_front();
+        if next.is_none() {
+            queues.remove(key);
+        }
+        next
+    }
+
+    async fn deliver(&self, task: &str, notification: &Notification) {
+        let Notification { destination, body, server, .. } = notification;
+        for attempt in 1..=ATTEMPTS {
+            let permits = (server.requests.acquire().await, self.all.requests.acquire().await);
+            let Err(error) = destination.post(body.clone(), (self.guard)()).await else {
+                return;
+            };
+            drop(permits);
+            if !error.may_pass || attempt == ATTEMPTS {
+                let (server, reason) = (destination.server(), error.reason);
+                return tracing::warn!(task, server, attempt, "gave up on a webhook: {reason}");
+            }
+            tokio::time::sleep(FIRST_PAUSE * (1 << (attempt - 1))).await;
+        }
+    }
+}
+
+impl Observer for Webhooks {
+    fn state_changed(&self, task: &Task) {
+        task.webhooks.iter().for_each(|webhook| self.notify(task, webhook));
+    }
+}
+
+impl Queues {
+    fn share_of(&mut self, server: &str) -> Arc<Share> {
+        if let Some(share) = self.servers.get(server).and_then(Weak::upgrade) {
+            return share;
+        }
+        // Idle servers are cleared out only when the table would otherwise grow.
+        if self.servers.len() == self.servers.capacity() {
+            self.servers.retain(|_, share| share.strong_count() > 0);
+            self.servers.reserve(self.servers.len());
+        }
+        let share = Arc::new(Share::new(SERVER_MEMORY, SERVER_REQUESTS));
+        self.servers.insert(server.to_owned(), Arc::downgrade(&share));
+        share
+    }
+}
+
+impl Share {
+    fn new(memory: usize, requests: usize) -> Self {
+        Self { memory: Budget::new(memory), requests: Semaphore::new(requests) }
+    }
+}
