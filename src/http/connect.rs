@@ -1,5 +1,5 @@
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,10 +65,11 @@ impl Origin {
     }
 
     async fn dial(&self) -> Result<TcpStream, SendError> {
-        let resolved = tokio::net::lookup_host((&*self.host, self.port))
+        let allowed = self
+            .resolve()
             .await
-            .map_err(SendError::Unreachable)?;
-        let allowed = resolved
+            .map_err(SendError::Unreachable)?
+            .into_iter()
             .filter(|address| self.filter.as_ref().is_none_or(|allows| allows(address.ip())));
         let mut waiting = allowed.collect::<Vec<_>>().into_iter();
         let mut attempts = FuturesUnordered::new();
@@ -84,6 +85,17 @@ impl Origin {
                 () = tokio::time::sleep(STAGGER), if waiting.len() > 0 => {}
             }
         }
+    }
+
+    /// Many a hosts file gives `localhost` only one of its two addresses, and an image may have none.
+    async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+        if self.host == "localhost" {
+            return Ok(vec![
+                (Ipv4Addr::LOCALHOST, self.port).into(),
+                (Ipv6Addr::LOCALHOST, self.port).into(),
+            ]);
+        }
+        Ok(tokio::net::lookup_host((&*self.host, self.port)).await?.collect())
     }
 
     async fn secure(&self, stream: TcpStream) -> Result<Stream, SendError> {

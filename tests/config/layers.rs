@@ -1,0 +1,75 @@
+use std::path::Path;
+
+use crate::support::{Agent, CHAT, Launch};
+
+#[tokio::test]
+async fn flags_override_the_environment_which_overrides_the_file() {
+    let [in_file, in_environment, in_flag] =
+        [Agent::echo().await, Agent::echo().await, Agent::echo().await];
+    let file = Launch::new(&format!("{CHAT}store: memory\nagent: {{ url: '{}' }}", in_file.url));
+    let environment = file.clone().agent(&in_environment);
+    let flag = environment.clone().args(&["run", "--agent", &in_flag.url]);
+    for (launch, agent) in [(file, &in_file), (environment, &in_environment), (flag, &in_flag)] {
+        launch.start().await.ask("hi").await.result();
+        assert_eq!(agent.calls(), 1);
+    }
+}
+
+#[tokio::test]
+async fn variables_that_name_no_setting_are_ignored() {
+    let agent = Agent::echo().await;
+    let launch = Launch::new(CHAT)
+        .agent(&agent)
+        .env("A2A_SIDECAR_PORT", "tcp://10.0.0.1:8011")
+        .env("A2A_SIDECAR_SERVICE_HOST", "10.0.0.1");
+    let launch = launch
+        .env("A2A_SIDECAR_AGENT__NOTHING", "1")
+        .env("A2A_SIDECAR_AUTH__TOKENS__CI", "007")
+        .env("A2A_SIDECAR_AGENT__FORWARD_HEADERS", "[x-a, x-b]");
+    let sidecar = launch.start().await;
+    sidecar
+        .posting(serde_json::json!({ "input": "hi" }))
+        .bearer("007")
+        .header("x-b", "1")
+        .send()
+        .await
+        .result();
+    assert_eq!(agent.last().header("x-b"), Some("1"));
+}
+
+#[tokio::test]
+async fn a_file_that_was_saved_on_windows_works() {
+    let agent = Agent::echo().await;
+    let yaml = "\u{feff}skills:\n  a:\n    request:\n      body:\n        message: |\n          é\n          {{ text }}\n    reply: { message: '{{ body.reply }}' }\nversion: 1.10\n".replace('\n', "\r\n");
+    for bytes in
+        [yaml.clone().into_bytes(), yaml.encode_utf16().flat_map(u16::to_le_bytes).collect()]
+    {
+        let launch = Launch::empty().file("a2a-sidecar.yaml", bytes).agent(&agent);
+        assert_eq!(launch.start().await.ask("hi").await.message(), "echo: é\nhi\n");
+        let flags =
+            a2a_sidecar::config::Flags { agent: Some(agent.url.clone()), ..Default::default() };
+        let config = a2a_sidecar::config::Source::file(launch.path("a2a-sidecar.yaml"), flags)
+            .load()
+            .unwrap();
+        assert_eq!(config.settings.version.as_deref(), Some("1.10"));
+    }
+}
+
+#[tokio::test]
+async fn every_example_passes_the_check() {
+    let examples: Vec<_> =
+        std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("config/examples"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
+    assert!(examples.len() >= 4);
+    for example in
+        examples.iter().filter(|path| path.extension().is_some_and(|extension| extension == "yaml"))
+    {
+        let launch = Launch::empty()
+            .env("AGENT_KEY", "an-agent-key")
+            .env("SIDECAR_TOKEN", "a-sidecar-token");
+        let output = launch.output(&["check", "--config", example.to_str().unwrap()]).await;
+        assert_eq!((output.code, output.stderr.as_str()), (Some(0), ""), "{}", example.display());
+    }
+}

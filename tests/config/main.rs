@@ -1,0 +1,6 @@
+//! The settings: what `check` says of them, and which layer wins.
+
+mod layers;
+mod mistakes;
+#[path = "../support/mod.rs"]
+mod support;
