@@ -96,7 +96,7 @@ impl Agent {
     }
 
     /// The address for the log, without a query that may hold a key.
-    fn address(&self) -> &str {
+    pub fn address(&self) -> &str {
         &self.url[..Position::AfterPath]
     }
 

@@ -7,6 +7,7 @@ mod logs;
 mod options;
 mod run;
 mod schema;
+mod wrapper;
 
 use std::process::ExitCode;
 
@@ -33,6 +34,8 @@ enum Command {
     Demo(demo::Demo),
     Schema(schema::PrintSchema),
     Completions(completions::Completions),
+    #[command(hide = true)]
+    Keep(wrapper::Keep),
 }
 
 pub fn main() -> ExitCode {
@@ -57,6 +60,7 @@ impl Command {
             Self::Demo(demo) => demo.execute().await,
             Self::Schema(schema) => schema.execute(),
             Self::Completions(completions) => completions.execute(),
+            Self::Keep(keep) => keep.execute().await,
         }
     }
 }

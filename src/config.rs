@@ -16,6 +16,7 @@ mod typed;
 mod units;
 mod yaml;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use http::HeaderName;
 use serde_json::Value;
 
-pub use self::layers::Flags;
+pub use self::layers::{ENV_PREFIX, Flags};
 pub use self::mistakes::Mistakes;
 pub use self::presets::{names as preset_names, source as preset_source};
 pub use self::settings::Settings;
@@ -56,6 +57,8 @@ pub struct Config {
     pub site: Arc<Site>,
     pub secrets: Arc<Secrets>,
     pub inputs: Inputs,
+    /// Each environment variable that a template reads, with the top-level keys that read it.
+    pub variables: BTreeMap<String, BTreeSet<String>>,
     /// The `a2a.upstream_url` of the manifest.
     pub upstream_url: Option<String>,
     store: store::Location,
@@ -177,6 +180,7 @@ impl Source {
             site: Arc::new(site),
             secrets,
             inputs: reader.inputs(),
+            variables: std::mem::take(&mut compiler.variables),
             upstream_url,
             store,
         })

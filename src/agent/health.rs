@@ -47,13 +47,18 @@ impl Agent {
         if let Some((_, result)) = last.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
             return result.clone();
         }
-        let result = tokio::time::timeout(TIMEOUT, self.health.probe())
-            .await
-            .unwrap_or_else(|_| Err("it does not answer in time".into()));
+        let result = self.probe().await;
         if let (Err(reason), None | Some((_, Ok(())))) = (&result, &*last) {
             tracing::warn!(agent = self.address(), "the agent is not healthy: {reason}");
         }
         *last = Some((Instant::now(), result.clone()));
         result
+    }
+
+    /// As [`check`](Self::check), but it asks every time and logs nothing.
+    pub async fn probe(&self) -> Result<(), String> {
+        tokio::time::timeout(TIMEOUT, self.health.probe())
+            .await
+            .unwrap_or_else(|_| Err("it does not answer in time".into()))
     }
 }

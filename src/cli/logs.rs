@@ -11,6 +11,7 @@ use crate::mapping::Secrets;
 
 static SECRETS: LazyLock<ArcSwap<Secrets>> = LazyLock::new(ArcSwap::default);
 
+/// Does nothing the second time.
 pub(super) fn start() {
     let filter =
         EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
@@ -18,10 +19,10 @@ pub(super) fn start() {
         .with_env_filter(filter)
         .with_writer(|| Scrubbed)
         .log_internal_errors(false);
-    match io::stderr().is_terminal() {
-        true => logs.with_target(false).init(),
-        false => logs.json().flatten_event(true).init(),
-    }
+    let _ = match io::stderr().is_terminal() {
+        true => logs.with_target(false).try_init(),
+        false => logs.json().flatten_event(true).try_init(),
+    };
 }
 
 pub(super) fn hide(secrets: Arc<Secrets>) {

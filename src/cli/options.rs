@@ -11,6 +11,9 @@ pub(super) struct Options {
     /// The agent's address, in place of agent.url
     #[arg(long, value_name = "URL")]
     pub(super) agent: Option<String>,
+    /// A header for the agent, such as "Authorization: Bearer $KEY"
+    #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", value_parser = name_and_value)]
+    pub(super) headers: Vec<(String, String)>,
     /// A built-in mapping for a known server, such as openai
     #[arg(long, value_name = "NAME")]
     pub(super) preset: Option<String>,
@@ -36,11 +39,19 @@ impl Options {
     pub(super) fn flags(&self) -> Flags {
         Flags {
             agent: self.agent.clone(),
+            headers: self.headers.clone(),
             listen: self.listen.clone(),
             preset: self.preset.clone(),
             with: self.with.clone(),
         }
     }
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let header = |(name, value): (&str, &str)| {
+        Some((http::HeaderName::try_from(name.trim()).ok()?.to_string(), value.trim().to_owned()))
+    };
+    text.split_once(':').and_then(header).ok_or("write NAME: VALUE, such as \"X-Api-Key: $KEY\"")
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

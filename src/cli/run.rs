@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::process::ExitCode;
@@ -8,23 +9,31 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::options::Options;
-use super::{Error, logs};
+use super::{Error, logs, wrapper};
 use crate::config::Source;
 use crate::server::Server;
 
 /// Serve the agent over A2A
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  a2a-sidecar run --config agent.yaml\n  a2a-sidecar run --agent http://127.0.0.1:11434 --preset ollama --with model=llama3"
+    after_help = "Examples:\n  a2a-sidecar run --config agent.yaml\n  a2a-sidecar run --agent http://127.0.0.1:11434 --preset ollama --with model=llama3\n  a2a-sidecar run -- python agent.py"
 )]
 pub(super) struct Run {
     #[command(flatten)]
     options: Options,
+    /// Start the agent with this command, and stop it with the sidecar
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
 }
 
 impl Run {
     pub(super) async fn execute(self) -> Result<ExitCode, Error> {
-        Sidecar::start(self.options.source()).await?.serve().await
+        let source = self.options.source();
+        let start = Sidecar::start(source.clone());
+        match self.command.is_empty() {
+            true => start.await?.serve().await,
+            false => wrapper::run(&self.command, source.load()?, start).await,
+        }
     }
 }
 
@@ -58,12 +67,23 @@ impl Sidecar {
     }
 
     pub(super) async fn serve(self) -> Result<ExitCode, Error> {
+        self.serve_until(std::future::pending()).await
+    }
+
+    /// `stop` starts the drain as a signal does.
+    pub(super) async fn serve_until(
+        self,
+        stop: impl Future<Output = ()>,
+    ) -> Result<ExitCode, Error> {
         let Self { server, listener, mut signals, .. } = self;
         let serving = tokio::spawn({
             let server = server.clone();
             async move { server.serve(listener).await }
         });
-        signals.next().await;
+        tokio::select! {
+            () = signals.next() => {}
+            () = stop => {}
+        }
         tracing::info!(
             running = server.engine.running(),
             "stopping once the running tasks have ended"
@@ -77,20 +97,20 @@ impl Sidecar {
     }
 }
 
-struct Signals {
+pub(super) struct Signals {
     terminate: Signal,
-    interrupt: Signal,
+    pub(super) interrupt: Signal,
 }
 
 impl Signals {
-    fn new() -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<Self> {
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
         })
     }
 
-    async fn next(&mut self) {
+    pub(super) async fn next(&mut self) {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}

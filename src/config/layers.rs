@@ -8,15 +8,30 @@ use super::yaml::Document;
 use super::{Settings, typed};
 use crate::mapping::Compiler;
 
-pub(super) const ENV_PREFIX: &str = "A2A_SIDECAR_";
+pub const ENV_PREFIX: &str = "A2A_SIDECAR_";
 
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
     pub agent: Option<String>,
+    /// For the agent; the names are in lower case.
+    pub headers: Vec<(String, String)>,
     pub listen: Option<String>,
     /// These two apply to the first skill, and make one if there is none.
     pub preset: Option<String>,
     pub with: Vec<(String, String)>,
+}
+
+impl Flags {
+    /// As in the file: 100 is a number, and 3.10 or 007 would not survive as one.
+    pub fn typed_with(&self) -> Map<String, Value> {
+        let typed = |text: &String| {
+            serde_json::from_str::<Value>(text)
+                .ok()
+                .filter(|value| !value.is_number() || value.to_string() == **text)
+                .unwrap_or_else(|| json!(text))
+        };
+        self.with.iter().map(|(key, text)| (key.clone(), typed(text))).collect()
+    }
 }
 
 pub(super) fn combine(
@@ -44,15 +59,20 @@ pub(super) fn combine(
         let (key, value) = (key.as_str().to_owned(), from_environment(text));
         let alone = key.rsplit('.').fold(value.clone(), |inner, key| json!({ key: inner }));
         let origin = format!("{ENV_PREFIX}{}", key.replace('.', "__").to_uppercase());
+        // A shell cannot set a variable with a hyphen in its name.
+        let key = if key.starts_with("agent.headers.") { key.replace('_', "-") } else { key };
         // Kubernetes sets such names for a Service that is called a2a-sidecar.
         (!key.starts_with("skills") && !typed::has_unknown_key::<Settings>(&alone))
             .then_some((key, value, origin))
     });
-    let flags = [("agent.url", &flags.agent, "--agent"), ("listen", &flags.listen, "--listen")];
-    let flags = flags.into_iter().filter_map(|(key, text, flag)| {
+    let named = [("agent.url", &flags.agent, "--agent"), ("listen", &flags.listen, "--listen")];
+    let named = named.into_iter().filter_map(|(key, text, flag)| {
         Some((key.to_owned(), json!(text.as_ref()?), flag.to_owned()))
     });
-    for (key, value, origin) in variables.chain(flags) {
+    let headers = (flags.headers.iter()).map(|(name, value)| {
+        (format!("agent.headers.{name}"), json!(value), "--header".to_owned())
+    });
+    for (key, value, origin) in variables.chain(named).chain(headers) {
         figment = figment.merge(Serialized::default(&key, value));
         document.set_outside(&key, origin);
     }
@@ -109,14 +129,7 @@ fn apply_to_first_skill(skills: &mut Value, flags: &Flags) {
     if let Some(preset) = &flags.preset {
         super::presets::merge(first, json!({ "preset": preset }));
     }
-    for (key, text) in &flags.with {
-        // As in the file: 100 is a number, and 3.10 or 007 would not survive as one.
-        let typed = serde_json::from_str::<Value>(text)
-            .ok()
-            .filter(|value| !value.is_number() || value.to_string() == **text);
-        super::presets::merge(
-            first,
-            json!({ "with": { key: typed.unwrap_or_else(|| json!(text)) } }),
-        );
+    if !flags.with.is_empty() {
+        super::presets::merge(first, json!({ "with": flags.typed_with() }));
     }
 }

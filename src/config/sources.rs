@@ -1,7 +1,7 @@
 //! Files and environment variables, with a note of which were read.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::http::MediaType;
@@ -12,8 +12,6 @@ use crate::mapping::{Compiler, Secrets, Sources};
 pub struct Inputs {
     /// Each file, with a digest of the bytes that were read.
     pub files: BTreeMap<PathBuf, blake3::Hash>,
-    /// The environment variables that templates read.
-    pub variables: BTreeSet<String>,
 }
 
 pub(super) struct Reader {
@@ -71,7 +69,6 @@ impl Reader {
 
 impl Sources for Reader {
     fn env(&self, name: &str) -> Option<String> {
-        self.inputs.borrow_mut().variables.insert(name.to_owned());
         // A Secret that was made with `echo` ends in a line break.
         let value = std::env::var(name).ok()?.trim_end_matches(['\r', '\n']).to_owned();
         self.hide(&value);

@@ -1,6 +1,6 @@
 //! Turns a skill as it is written into one that can run, and collects every mistake on the way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
@@ -36,7 +36,9 @@ pub struct Compiler<'a> {
     pub mistakes: Vec<Mistake>,
     /// The names that any skill saves.
     pub saved_names: BTreeSet<String>,
-    path: Vec<String>,
+    /// Each environment variable that was read, with the top-level keys that read it.
+    pub variables: BTreeMap<String, BTreeSet<String>>,
+    pub(super) path: Vec<String>,
     pub(super) with: Value,
     pub(super) with_names: Vec<String>,
     pub(super) locals: Vec<String>,
@@ -53,6 +55,7 @@ impl<'a> Compiler<'a> {
             sources,
             mistakes: Vec::new(),
             saved_names: BTreeSet::new(),
+            variables: BTreeMap::new(),
             path: Vec::new(),
             with: Value::Map(Vec::new()),
             with_names: Vec::new(),

@@ -68,6 +68,7 @@ impl Compiler<'_> {
             self.mistake("name one variable, as in `env.AGENT_KEY`");
             return None;
         };
+        self.variables.entry(name.to_owned()).or_default().extend(self.path.first().cloned());
         let value = self.sources.env(name);
         let after_name =
             code.split_once(&format!("env.{name}")).unwrap_or_default().1.replace(' ', "");
