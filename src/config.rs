@@ -172,6 +172,7 @@ impl Source {
             push,
             forwarded,
             limits,
+            max_connections: settings.limits.connections.0,
             ..defaults
         };
         Some(Config {

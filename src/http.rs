@@ -14,5 +14,5 @@ pub use self::budget::{Budget, Charge, Exhausted};
 pub use self::client::{Client, ReplyBody, SendError};
 pub use self::connect::{AddressFilter, Origin};
 pub use self::media::MediaType;
-pub use self::peer::Peer;
+pub use self::peer::{Peer, Tally};
 pub use self::read::{Chunks, Limits, ReadError};

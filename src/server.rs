@@ -1,6 +1,7 @@
 //! The listener, its connections and routes, and the orderly end of them.
 
 mod connection;
+mod crowd;
 mod drain;
 mod routes;
 mod site;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tokio::net::TcpListener;
 
+use self::crowd::Crowd;
 pub use self::drain::Drain;
 pub use self::site::Site;
 use crate::engine::{Engine, Error, Observer};
@@ -19,7 +21,7 @@ use crate::protocol::push::Webhooks;
 use crate::store::Store;
 
 /// The pause after a failed `accept`, which most likely found no free file descriptor.
-const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(10);
 
 pub struct Server {
     pub engine: Arc<Engine>,
@@ -47,13 +49,20 @@ impl Server {
 
     /// Serves until [`Drain::stop`], and then until the running tasks have ended.
     pub async fn serve(self: &Arc<Self>, listener: TcpListener) {
+        let crowd = Arc::<Crowd>::default();
         while let Some(accepted) = self.drain.until_stopped(listener.accept()).await {
             match accepted {
-                Ok((stream, remote)) => {
-                    self.drain.spawn(connection::serve(self.clone(), stream, remote))
-                }
+                Ok((stream, remote)) => match crowd.join(self.site.load().max_connections) {
+                    Some(seat) => {
+                        self.drain.spawn(connection::serve(self.clone(), stream, remote, seat))
+                    }
+                    None => tracing::warn!(
+                        "closed a new connection: all others are being answered (limits.connections)"
+                    ),
+                },
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
+                    crowd.thin_out();
                     tokio::time::sleep(ACCEPT_BACKOFF).await;
                 }
             }

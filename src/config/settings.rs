@@ -57,6 +57,8 @@ pub struct LimitSettings {
     pub tasks: Count,
     /// The bytes of all requests and replies in flight; 512MiB if left out.
     pub memory: Size,
+    /// How many connections may be open; 20000 if left out. Past it, the idlest are closed.
+    pub connections: Count,
     /// The history that a conversation keeps; 256KiB if left out.
     pub history: Size,
     /// How long a client may be silent, or leave a reply unread; 30s if left out.
@@ -79,6 +81,7 @@ impl Default for LimitSettings {
             body: Size(Site::MAX_BODY),
             tasks: Count(Service::MAX_TASKS),
             memory: Size(Site::MAX_MEMORY),
+            connections: Count(Site::MAX_CONNECTIONS),
             history: Size(Service::MAX_HISTORY),
             client_timeout: Time(Site::CLIENT_TIMEOUT),
             retention: RetentionSettings::default(),

@@ -6,10 +6,15 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Frame, SizeHint};
 
+use super::Tally;
+
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The body of every request and response that the sidecar sends.
-pub struct Body(Content);
+pub struct Body {
+    content: Content,
+    _tally: Option<Tally>,
+}
 
 enum Content {
     Pieces(std::vec::IntoIter<Bytes>),
@@ -20,7 +25,12 @@ impl Body {
     pub fn stream(
         body: impl hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     ) -> Self {
-        Self(Content::Stream(body.map_err(Into::into).boxed_unsync()))
+        Self { content: Content::Stream(body.map_err(Into::into).boxed_unsync()), _tally: None }
+    }
+
+    /// Counts in `tally` until it has been sent or given up.
+    pub fn counted_in(self, tally: Tally) -> Self {
+        Self { _tally: Some(tally), ..self }
     }
 }
 
@@ -33,7 +43,7 @@ impl Default for Body {
 impl From<Vec<Bytes>> for Body {
     fn from(mut pieces: Vec<Bytes>) -> Self {
         pieces.retain(|piece| !piece.is_empty());
-        Self(Content::Pieces(pieces.into_iter()))
+        Self { content: Content::Pieces(pieces.into_iter()), _tally: None }
     }
 }
 
@@ -57,7 +67,7 @@ impl hyper::body::Body for Body {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        match &mut self.0 {
+        match &mut self.content {
             Content::Pieces(pieces) => {
                 Poll::Ready(pieces.next().map(|piece| Ok(Frame::data(piece))))
             }
@@ -66,14 +76,14 @@ impl hyper::body::Body for Body {
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.0 {
+        match &self.content {
             Content::Pieces(pieces) => pieces.as_slice().is_empty(),
             Content::Stream(body) => body.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.0 {
+        match &self.content {
             Content::Pieces(pieces) => {
                 SizeHint::with_exact(pieces.as_slice().iter().map(|piece| piece.len() as u64).sum())
             }

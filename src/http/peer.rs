@@ -1,4 +1,5 @@
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 
@@ -10,4 +11,17 @@ pub struct Peer {
     pub is_secure: bool,
     /// The client's certificate, which `tls.client_ca` has vouched for.
     pub certificate: Option<CertificateDer<'static>>,
+    /// The requests whose bodies are being read.
+    pub uploads: Tally,
+}
+
+/// Counts its clones, so that something is counted for as long as it holds one.
+#[derive(Clone, Debug, Default)]
+pub struct Tally(Arc<()>);
+
+impl Tally {
+    /// How many there are beside this one.
+    pub fn count(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
+    }
 }

@@ -1,6 +1,5 @@
 //! One client's connection: TLS, then HTTP/1.1 or HTTP/2.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -14,49 +13,43 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
+use super::crowd::Seat;
 use super::stall::StallGuard;
 use super::{Server, routes};
-use crate::http::Peer;
+use crate::http::{Peer, Tally};
+
+type Stream = Either<StallGuard, Box<tokio_rustls::server::TlsStream<StallGuard>>>;
 
 /// For HTTP/1.1 this is the read buffer, which a whole head must fit.
-const MAX_HEAD: usize = 128 * 1024;
+const MAX_HEAD: usize = 64 * 1024;
 
-pub(super) async fn serve(server: Arc<Server>, stream: TcpStream, remote: SocketAddr) {
-    let (Ok(local), Ok(())) = (stream.local_addr(), stream.set_nodelay(true)) else { return };
-    let (tls, patience) = {
-        let site = server.site.load();
-        (site.tls.clone(), site.client_timeout())
-    };
-    let mut peer = Peer { remote, local, is_secure: tls.is_some(), certificate: None };
-    let stream = StallGuard::new(stream, patience);
-    let stream = match tls {
-        None => Either::Left(stream),
-        Some(config) => {
-            match Box::pin(tokio::time::timeout(patience, TlsAcceptor::from(config).accept(stream)))
-                .await
-            {
-                Ok(Ok(secure)) => {
-                    peer.certificate =
-                        secure.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
-                    Either::Right(Box::new(secure))
-                }
-                Ok(Err(error)) => {
-                    return tracing::debug!(peer = %remote, "the TLS handshake failed: {error}");
-                }
-                Err(_) => return,
-            }
-        }
-    };
+pub(super) async fn serve(server: Arc<Server>, stream: TcpStream, remote: SocketAddr, seat: Seat) {
+    tokio::select! {
+        biased;
+        () = converse(&server, stream, remote, &seat) => {}
+        () = seat.member.dismissed.notified() => {}
+    }
+}
 
-    let shared = Arc::new((server.clone(), peer));
+async fn converse(server: &Arc<Server>, stream: TcpStream, remote: SocketAddr, seat: &Seat) {
+    let patience = server.site.load().client_timeout();
+    let Some((stream, peer)) = Box::pin(open(server, stream, remote, patience)).await else {
+        return;
+    };
+    let _ = seat.member.peer.set(peer);
+    let shared = Arc::new((server.clone(), seat.member.clone()));
     let has_asked = AtomicBool::new(false);
     let service = service_fn(|request| {
         has_asked.store(true, Ordering::Relaxed);
-        let shared = shared.clone();
+        seat.note_request();
+        let (shared, open) = (shared.clone(), seat.member.requests.clone());
         // Boxed, so that a connection that only streams or waits does not hold room for it.
-        Box::pin(
-            async move { Ok::<_, Infallible>(routes::handle(&shared.0, &shared.1, request).await) },
-        )
+        Box::pin(async move {
+            let peer = shared.1.peer.get().ok_or("a request came before its connection")?;
+            Ok::<_, &str>(
+                routes::handle(&shared.0, peer, request).await.map(|body| body.counted_in(open)),
+            )
+        })
     });
     let builder = builder(patience);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
@@ -76,6 +69,32 @@ pub(super) async fn serve(server: Arc<Server>, stream: TcpStream, remote: Socket
             let _ = connection.await;
         }
     }
+}
+
+async fn open(
+    server: &Server,
+    stream: TcpStream,
+    remote: SocketAddr,
+    patience: Duration,
+) -> Option<(Stream, Peer)> {
+    stream.set_nodelay(true).ok()?;
+    let tls = server.site.load().tls.clone();
+    let mut peer = Peer {
+        remote,
+        local: stream.local_addr().ok()?,
+        is_secure: tls.is_some(),
+        certificate: None,
+        uploads: Tally::default(),
+    };
+    let stream = StallGuard::new(stream, patience);
+    let Some(config) = tls else { return Some((Either::Left(stream), peer)) };
+    let secure =
+        tokio::time::timeout(patience, TlsAcceptor::from(config).accept(stream)).await.ok()?;
+    let secure = secure
+        .inspect_err(|error| tracing::debug!(peer = %remote, "the TLS handshake failed: {error}"))
+        .ok()?;
+    peer.certificate = secure.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
+    Some((Either::Right(Box::new(secure)), peer))
 }
 
 fn builder(patience: Duration) -> auto::Builder<TokioExecutor> {

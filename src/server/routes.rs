@@ -70,6 +70,7 @@ async fn admit<'a>(
     mut body: Incoming,
     arrived: Instant,
 ) -> Result<Call<'a>, Failure> {
+    let _uploading = peer.uploads.clone();
     let admitted = async {
         Ok((
             site.auth.identify(head, peer, site.public_url.as_ref()).await?,

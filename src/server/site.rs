@@ -27,11 +27,13 @@ pub struct Site {
     pub forwarded: Vec<HeaderName>,
     /// For what callers send.
     pub limits: Limits,
+    pub max_connections: usize,
 }
 
 impl Site {
     pub const MAX_BODY: usize = 32 << 20;
     pub const MAX_MEMORY: usize = 512 << 20;
+    pub const MAX_CONNECTIONS: usize = 20_000;
     pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
     pub const TRACE_HEADERS: [HeaderName; 2] =
         [HeaderName::from_static("traceparent"), HeaderName::from_static("tracestate")];
@@ -54,6 +56,7 @@ impl Site {
             public_url: None,
             forwarded: Self::TRACE_HEADERS.to_vec(),
             limits,
+            max_connections: Self::MAX_CONNECTIONS,
         }
     }
 
