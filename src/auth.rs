@@ -1,52 +1,171 @@
-//! Who is calling.
+//! Who is calling, and whether they may.
 
 mod browser;
+mod cache;
+mod card_key;
+mod jwt;
+mod mtls;
+mod names;
+mod policy;
+mod quota;
+mod refusal;
+mod sekuire;
 mod tokens;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
 use http::request::Parts;
 use url::Url;
 
+pub use self::card_key::CardKey;
+pub use self::jwt::{FetchedKeys, Jwt, KeyServer, KeySet, KeySource};
+pub use self::mtls::Mtls;
+pub use self::names::{Method, Names, Pattern};
+use self::policy::Pass;
+pub use self::policy::Policy;
+pub use self::quota::{Ledger, Quota, Rate};
+use self::refusal::Refusal;
+pub use self::sekuire::{Sekuire, Welcome};
 pub use self::tokens::Tokens;
-use crate::http::Peer;
+use crate::http::{Budget, Peer};
+use crate::store::Store;
 use crate::task::{Caller, Code, Failure};
 
-pub enum Auth {
+pub struct Auth {
+    pub door: Door,
+    pub policy: Policy,
+    /// Lets callers check who the agent is.
+    pub card_key: Option<Arc<CardKey>>,
+}
+
+pub enum Door {
     /// Nothing is set, so the sidecar is on loopback and only this machine's programs may call.
-    Local,
+    Local(Arc<Pass>),
     /// `auth: none`: something else guards the port.
-    Open,
-    Required(Tokens),
+    Open(Arc<Pass>),
+    Guarded(Box<Methods>),
+}
+
+pub struct Methods {
+    pub tokens: Tokens,
+    pub jwt: Option<Jwt>,
+    pub mtls: Option<Mtls>,
+    pub sekuire: Option<Sekuire>,
+}
+
+/// A request whose body has not been read.
+#[derive(Clone, Copy)]
+pub struct Visit<'a> {
+    pub head: &'a Parts,
+    pub peer: &'a Peer,
+    pub public_url: Option<&'a Url>,
+    pub store: &'a Store,
+}
+
+/// As much as a request's head can prove.
+pub enum Identity<'a> {
+    Proven(Arc<Caller>),
+    /// The session and the time are good, but the signature covers the body.
+    Signed(Box<sekuire::Signed<'a>>),
 }
 
 impl Auth {
-    /// The caller is told little; the exact reason goes to the log.
-    pub async fn identify(
-        &self,
-        head: &Parts,
-        peer: &Peer,
-        public_url: Option<&Url>,
-    ) -> Result<Arc<Caller>, Failure> {
-        let (result, code, message) = match self {
-            Self::Required(tokens) => (
-                tokens.identify(&head.headers),
-                Code::Unauthorized,
-                "valid credentials are required",
-            ),
-            Self::Local | Self::Open => {
-                let result = browser::check(head, public_url, matches!(self, Self::Local))
-                    .map(|()| Caller::anonymous());
-                (
-                    result,
-                    Code::Forbidden,
-                    "a foreign Host or Origin is refused while no `auth` is set; set `auth`, or `public_url`",
-                )
+    /// Also counts the request against its caller's rate.
+    pub async fn identify<'a>(&'a self, visit: Visit<'a>) -> Result<Identity<'a>, Failure> {
+        let identity = match &self.door {
+            Door::Guarded(methods) => methods.identify(visit, &self.policy).await,
+            Door::Local(pass) | Door::Open(pass) => {
+                browser::check(visit.head, visit.public_url, matches!(self.door, Door::Local(_)))
+                    .map_err(|reason| Refusal::new(reason, Failure::new(Code::Forbidden, FOREIGN)))
+                    .and_then(|()| pass.enter().map(Identity::Proven))
             }
         };
-        result.map_err(|reason| {
-            tracing::warn!(peer = %peer.remote, "refused: {reason}");
-            Failure::new(code, message)
-        })
+        identity.map_err(|refusal| refusal.report(visit.peer))
     }
+
+    /// Nothing when no credentials are asked for.
+    pub fn methods(&self) -> Option<&Methods> {
+        match &self.door {
+            Door::Guarded(methods) => Some(methods),
+            Door::Local(_) | Door::Open(_) => None,
+        }
+    }
+
+    pub fn sekuire(&self) -> Option<&Sekuire> {
+        self.methods()?.sekuire.as_ref()
+    }
+}
+
+impl Default for Auth {
+    fn default() -> Self {
+        let policy = Policy::default();
+        Self { door: Door::Local(policy.anonymous()), policy, card_key: None }
+    }
+}
+
+const FOREIGN: &str =
+    "a foreign Host or Origin is refused while no `auth` is set; set `auth`, or `public_url`";
+
+impl Methods {
+    /// Credentials in headers decide, right or wrong. A proxy that passes on a user's expired
+    /// token must not be served under its own certificate instead.
+    async fn identify<'a>(
+        &'a self,
+        visit: Visit<'a>,
+        policy: &Policy,
+    ) -> Result<Identity<'a>, Refusal> {
+        let headers = &visit.head.headers;
+        if let Some(sekuire) = &self.sekuire
+            && headers.contains_key(Sekuire::SESSION)
+        {
+            return Ok(Identity::Signed(Box::new(Box::pin(sekuire.begin(visit)).await?)));
+        }
+        let bearer = headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.as_bytes().split_at_checked(7))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
+            .map(|(_, token)| token.trim_ascii());
+        let tokens = [bearer, headers.get(Tokens::HEADER).map(|key| key.as_bytes())];
+        let listed = tokens.into_iter().find_map(|token| self.tokens.find(token?));
+        let caller = if let Some(pass) = listed {
+            pass.enter()
+        } else if let Some((jwt, token)) = self.jwt.as_ref().zip(bearer) {
+            jwt.identify(token, policy).await?.enter()
+        } else if tokens != [None; 2] && !self.tokens.is_empty() {
+            Err("the token is not one of auth.tokens".into())
+        } else if let Some((mtls, certificate)) =
+            self.mtls.as_ref().zip(visit.peer.certificate.as_ref())
+        {
+            // A browser shows its certificate for any page that makes it call.
+            browser::check(visit.head, visit.public_url, false).map_err(Refusal::forbidden)?;
+            mtls.identify(certificate, policy)?.enter()
+        } else {
+            Err("no credentials".into())
+        };
+        caller.map(Identity::Proven)
+    }
+}
+
+impl Identity<'_> {
+    /// The caller, and the body as that caller vouched for it.
+    pub async fn confirm(
+        self,
+        body: Bytes,
+        budget: &Budget,
+    ) -> Result<(Arc<Caller>, Bytes), Failure> {
+        match self {
+            Self::Proven(caller) => Ok((caller, body)),
+            Self::Signed(signed) => {
+                let confirmed = Box::pin(signed.confirm(body, budget)).await;
+                confirmed.map_err(|refusal| refusal.report(signed.visit.peer))
+            }
+        }
+    }
+}
+
+/// Milliseconds since 1970, the clock of every expiry here.
+fn now() -> i64 {
+    crate::task::Timestamp::now().0 / 1000
 }

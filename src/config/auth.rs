@@ -1,4 +1,10 @@
+//! The `auth` setting.
+
+mod jwt;
+mod policy;
+
 use std::fmt;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -6,10 +12,15 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
 
+use self::jwt::JwtSettings;
+pub(super) use self::policy::{QuotaSettings, RateSetting};
 use super::Settings;
 use super::sources::Reader;
-use crate::auth::{Auth, Tokens};
-use crate::mapping::Compiler;
+use super::store::Location;
+use crate::auth::{self, Auth, CardKey, Door, FetchedKeys, Ledger, Method, Mtls, Policy, Sekuire, Tokens};
+use crate::http::tls;
+use crate::mapping::{Compiler, spec};
+use crate::task::Timestamp;
 
 /// Who may call: `none`, or any mix of methods.
 #[derive(Clone, Debug, JsonSchema)]
@@ -31,43 +42,182 @@ pub enum Nobody {
 pub struct Methods {
     /// Each caller's name and secret, sent as `Authorization: Bearer` or `X-API-Key`.
     pub tokens: IndexMap<String, String>,
+    pub jwt: Option<JwtSettings>,
+    pub mtls: Option<MtlsSwitch>,
+    pub sekuire: Option<SekuireSettings>,
+}
+
+/// Client certificates that `tls.client_ca` has signed: `true`, or a list to `allow`.
+#[derive(Clone, Debug, JsonSchema)]
+#[serde(untagged)]
+pub enum MtlsSwitch {
+    Plain(bool),
+    With(MtlsSettings),
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct MtlsSettings {
+    /// The SPIFFE ids and DNS names to let in, each with at most one `*`; all if left out.
+    #[serde(deserialize_with = "spec::blank_as_empty")]
+    pub allow: Option<Vec<String>>,
+}
+
+/// Sekuire's handshake and signed requests.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct SekuireSettings {
+    pub agent_id: Option<String>,
+    /// The agent's Ed25519 key, in hex.
+    pub private_key: Option<String>,
+    /// Each caller's name and public key, in hex.
+    pub clients: IndexMap<String, String>,
+}
+
+/// What `auth` carries from one load of the settings to the next.
+#[derive(Clone, Debug)]
+pub(super) struct Carried {
+    ledger: Ledger,
+    keys: FetchedKeys,
+    started: Timestamp,
 }
 
 const HOW: &str = "write\n    auth:\n      tokens: { platform: \"{{ env.SIDECAR_TOKEN }}\" }\n  or, if something else already guards this port, `auth: none`";
 
-pub(super) fn build(settings: &Settings, reader: &Reader, compiler: &mut Compiler<'_>) -> Auth {
-    let methods = match &settings.auth {
+pub(super) fn build(
+    settings: &Settings,
+    store: &Location,
+    carried: &Carried,
+    reader: &Reader,
+    compiler: &mut Compiler<'_>,
+) -> Auth {
+    let policy = policy::build(settings, carried.ledger.clone(), compiler);
+    let door = match &settings.auth {
         None => {
-            if !settings.listen.0.ip().to_canonical().is_loopback()
-                && !compiler
-                    .mistakes
-                    .iter()
-                    .any(|mistake| mistake.path.starts_with(&["auth".into()]))
-            {
-                compiler.elsewhere(&["listen"], |compiler| {
-                    compiler.mistake(format!(
-                        "{} can be reached from other machines, so `auth` must be set; {HOW}",
-                        settings.listen.0
-                    ))
-                });
+            require_loopback(settings, compiler);
+            Door::Local(policy.anonymous())
+        }
+        Some(AuthSettings::None(_)) => Door::Open(policy.anonymous()),
+        Some(AuthSettings::Methods(written)) => compiler.at("auth", |compiler| {
+            let mut methods = written.build(settings, &policy, carried, reader, compiler);
+            if let (Some(sekuire), Location::Memory) = (&mut methods.sekuire, store) {
+                sekuire.remembers_since = Some(carried.started.0 / 1000);
             }
-            return Auth::Local;
-        }
-        Some(AuthSettings::None(_)) => return Auth::Open,
-        Some(AuthSettings::Methods(methods)) => methods,
+            Door::Guarded(Box::new(methods))
+        }),
     };
-    if methods.tokens.is_empty() {
-        compiler.vague_mistake(format!("no way to sign in is set; {HOW}"));
+    Auth { door, policy, card_key: card_key(settings, reader, compiler) }
+}
+
+fn require_loopback(settings: &Settings, compiler: &mut Compiler<'_>) {
+    let address = settings.listen.0;
+    let is_mistyped = compiler.mistakes.iter().any(|found| found.path.starts_with(&["auth".into()]));
+    if !address.ip().to_canonical().is_loopback() && !is_mistyped {
+        let problem =
+            format!("{address} can be reached from other machines, so `auth` must be set; {HOW}");
+        compiler.at("listen", |compiler| compiler.mistake(problem));
     }
-    let mut tokens = Tokens::default();
-    for (name, secret) in &methods.tokens {
-        reader.hide(secret);
-        if let Err(problem) = tokens.add(name, secret) {
-            compiler
-                .at("tokens", |compiler| compiler.at(name, |compiler| compiler.mistake(problem)));
+}
+
+fn card_key(
+    settings: &Settings,
+    reader: &Reader,
+    compiler: &mut Compiler<'_>,
+) -> Option<Arc<CardKey>> {
+    let pem = reader.read("signing_key", settings.signing_key.as_ref()?, compiler)?;
+    let build = || -> Result<CardKey, Box<dyn std::error::Error>> {
+        let url = settings.public_url.as_ref().ok_or(
+            "set `public_url` too; otherwise anybody could get a signed card for a Host of their own",
+        )?;
+        let jku = [url.trim_end_matches('/'), CardKey::PATH].concat();
+        Ok(CardKey::new(tls::private_key(&pem)?.secret_der(), &jku)?)
+    };
+    checked(build(), "signing_key", compiler).map(Arc::new)
+}
+
+fn checked<T>(result: Result<T, impl ToString>, key: &str, compiler: &mut Compiler<'_>) -> Option<T> {
+    result.map_err(|problem| compiler.at(key, |compiler| compiler.mistake(problem.to_string()))).ok()
+}
+
+fn required<'a>(
+    value: &'a Option<String>,
+    key: &str,
+    what: &str,
+    compiler: &mut Compiler<'_>,
+) -> Option<&'a str> {
+    let value = value.as_deref().map(str::trim).filter(|value| !value.is_empty());
+    if value.is_none() {
+        compiler.at(key, |compiler| compiler.vague_mistake(format!("this is required; write {what}")));
+    }
+    value
+}
+
+impl Methods {
+    fn build(
+        &self,
+        settings: &Settings,
+        policy: &Policy,
+        carried: &Carried,
+        reader: &Reader,
+        compiler: &mut Compiler<'_>,
+    ) -> auth::Methods {
+        if Method::ALL.iter().all(|&method| !self.has(method)) {
+            compiler.vague_mistake(format!("no way to sign in is set; {HOW}"));
+        }
+        let mut tokens = Tokens::default();
+        for (name, secret) in &self.tokens {
+            reader.hide(secret);
+            compiler.at("tokens", |compiler| checked(tokens.add(name, secret, policy), name, compiler));
+        }
+        let jwt = compiler.at("jwt", |compiler| self.jwt.as_ref()?.build(&carried.keys, reader, compiler));
+        let mtls = compiler.at("mtls", |compiler| {
+            let allow = match self.mtls.as_ref()? {
+                MtlsSwitch::Plain(is_on) => is_on.then_some(&None)?,
+                MtlsSwitch::With(mtls) => &mtls.allow,
+            };
+            if settings.tls.as_ref().is_none_or(|tls| tls.client_ca.is_none()) {
+                compiler.mistake("set `tls.client_ca` to the authority that signs client certificates");
+            }
+            Some(Mtls::new(policy::allowed(Method::Mtls, allow, compiler)))
+        });
+        let sekuire = compiler.at("sekuire", |compiler| self.sekuire.as_ref()?.build(policy, reader, compiler));
+        auth::Methods { tokens, jwt, mtls, sekuire }
+    }
+
+    fn has(&self, method: Method) -> bool {
+        match method {
+            Method::Token => !self.tokens.is_empty(),
+            Method::Jwt => self.jwt.is_some(),
+            Method::Mtls => !matches!(self.mtls, None | Some(MtlsSwitch::Plain(false))),
+            Method::Sekuire => self.sekuire.is_some(),
         }
     }
-    Auth::Required(tokens)
+}
+
+impl SekuireSettings {
+    fn build(&self, policy: &Policy, reader: &Reader, compiler: &mut Compiler<'_>) -> Option<Sekuire> {
+        let id = required(&self.agent_id, "agent_id", "\"{{ env.SEKUIRE_AGENT_ID }}\"", compiler);
+        let key = required(&self.private_key, "private_key", "\"{{ env.SEKUIRE_PRIVATE_KEY }}\"", compiler);
+        if self.clients.is_empty() {
+            compiler.at("clients", |compiler| {
+                compiler.vague_mistake("anybody can make a key, so list those that may call, as in { router: PUBLIC_KEY }")
+            });
+        }
+        reader.hide(key?);
+        let sekuire = Sekuire::new(id.unwrap_or_default().to_owned(), key?);
+        let mut sekuire = checked(sekuire, "private_key", compiler)?;
+        for (name, key) in &self.clients {
+            let allowed = sekuire.allow(name, key.trim(), policy);
+            compiler.at("clients", |compiler| checked(allowed, name, compiler));
+        }
+        Some(sekuire)
+    }
+}
+
+impl Default for Carried {
+    fn default() -> Self {
+        Self { ledger: Ledger::default(), keys: FetchedKeys::default(), started: Timestamp::now() }
+    }
 }
 
 /// By hand, because an untagged enum would hide which key is wrong.
@@ -90,6 +240,30 @@ impl<'de> Deserialize<'de> for AuthSettings {
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<AuthSettings, A::Error> {
                 Box::deserialize(MapAccessDeserializer::new(map)).map(AuthSettings::Methods)
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
+}
+
+impl<'de> Deserialize<'de> for MtlsSwitch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = MtlsSwitch;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("true, or { allow: [names] }")
+            }
+
+            fn visit_bool<E>(self, is_on: bool) -> Result<MtlsSwitch, E> {
+                Ok(MtlsSwitch::Plain(is_on))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<MtlsSwitch, A::Error> {
+                MtlsSettings::deserialize(MapAccessDeserializer::new(map)).map(MtlsSwitch::With)
             }
         }
 

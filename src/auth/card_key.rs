@@ -1,0 +1,113 @@
+//! Signs agent cards, as section 8.4 of A2A 1.0 describes.
+
+use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::error::Unspecified;
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RSA_PKCS1_SHA256,
+    RsaKeyPair,
+};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde_json::{Value, json};
+
+use super::cache::Cache;
+
+pub struct CardKey {
+    key: Key,
+    public: Value,
+    /// The JWS header, encoded.
+    protected: String,
+    /// ECDSA signs differently each time, which would change the card's ETag.
+    signed: Cache<Value>,
+}
+
+enum Key {
+    P256(EcdsaKeyPair),
+    Ed25519(Ed25519KeyPair),
+    Rsa(RsaKeyPair),
+}
+
+impl CardKey {
+    pub const PATH: &str = "/.well-known/jwks.json";
+
+    /// `jku` is where [`Self::key_set`] is served. The error says what to write instead.
+    pub fn new(der: &[u8], jku: &str) -> Result<Self, &'static str> {
+        let key = EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_FIXED_SIGNING, der)
+            .map(Key::P256)
+            .or_else(|_| Ed25519KeyPair::from_pkcs8_maybe_unchecked(der).map(Key::Ed25519))
+            .or_else(|_| RsaKeyPair::from_pkcs8(der).map(Key::Rsa))
+            .or_else(|_| RsaKeyPair::from_der(der).map(Key::Rsa))
+            .or(Err("use a P-256, Ed25519 or RSA key; `openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256` makes one"))?;
+        let (algorithm, mut public) = key.describe();
+        let id = encode(digest(&SHA256, public.to_string().as_bytes()));
+        let protected = json!({ "alg": algorithm, "typ": "JOSE", "kid": id, "jku": jku });
+        (public["kid"], public["alg"], public["use"]) = (id.into(), algorithm.into(), "sig".into());
+        Ok(Self { key, public, protected: encode(protected.to_string()), signed: Cache::default() })
+    }
+
+    pub fn key_set(&self) -> Value {
+        json!({ "keys": [self.public] })
+    }
+
+    /// The `AgentCardSignature` of a 1.0 card that has none yet.
+    pub fn sign(&self, card: &Value) -> Option<Value> {
+        let payload = serde_json_canonicalizer::to_vec(&without_empty(card)?).ok()?;
+        let digest = blake3::hash(&payload);
+        self.signed.get(&digest).or_else(|| {
+            let message = format!("{}.{}", self.protected, encode(payload));
+            let signature = self.key.sign(message.as_bytes()).ok()?;
+            let signature = json!({ "protected": self.protected, "signature": signature });
+            self.signed.insert(digest, signature.clone());
+            Some(signature)
+        })
+    }
+}
+
+impl Key {
+    /// The algorithm, and the public JWK with its members sorted, as its thumbprint needs them.
+    fn describe(&self) -> (&'static str, Value) {
+        match self {
+            Self::P256(key) => {
+                let (x, y) = key.public_key().as_ref()[1..].split_at(32);
+                ("ES256", json!({ "crv": "P-256", "kty": "EC", "x": encode(x), "y": encode(y) }))
+            }
+            Self::Ed25519(key) => {
+                ("EdDSA", json!({ "crv": "Ed25519", "kty": "OKP", "x": encode(key.public_key()) }))
+            }
+            Self::Rsa(key) => {
+                let [e, n] = [key.public_key().exponent(), key.public_key().modulus()]
+                    .map(|number| encode(number.big_endian_without_leading_zero()));
+                ("RS256", json!({ "e": e, "kty": "RSA", "n": n }))
+            }
+        }
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<String, Unspecified> {
+        match self {
+            Self::P256(key) => key.sign(&SystemRandom::new(), message).map(encode),
+            Self::Ed25519(key) => key.try_sign(message).map(encode),
+            Self::Rsa(key) => {
+                let mut signature = vec![0; key.public_modulus_len()];
+                key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message, &mut signature)?;
+                Ok(encode(signature))
+            }
+        }
+    }
+}
+
+/// The official SDKs drop every empty text, list and object before they check a signature.
+fn without_empty(value: &Value) -> Option<Value> {
+    let kept: Value = match value {
+        Value::Array(items) => items.iter().filter_map(without_empty).collect(),
+        Value::Object(members) => {
+            members.iter().filter_map(|(key, value)| Some((key, without_empty(value)?))).collect()
+        }
+        other => other.clone(),
+    };
+    (![json!(""), json!([]), json!({})].contains(&kept)).then_some(kept)
+}
+
+fn encode(bytes: impl AsRef<[u8]>) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(bytes)
+}

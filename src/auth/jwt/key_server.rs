@@ -1,0 +1,145 @@
+//! Keys from a URL. Requests start the fetches, one at a time, and wait only if they must.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use http::header::{ACCEPT, USER_AGENT};
+use http::{HeaderMap, Request};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use url::{Position, Url};
+
+use super::KeySet;
+use crate::auth::Refusal;
+use crate::http::{Body, BoxError, Budget, Chunks, Client, Limits};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The least time between fetches, since anybody can show a token with an unknown key id.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// How long past their refresh the last keys serve while the server is down.
+const GRACE: Duration = Duration::from_secs(24 * 3600);
+
+const MAX_DOCUMENT: usize = 1 << 20;
+
+pub struct KeyServer {
+    url: Url,
+    client: Client,
+    headers: HeaderMap,
+    refresh: Duration,
+    state: Arc<watch::Sender<State>>,
+}
+
+/// Hands the keys of each URL on to the next settings, so that a reload during an outage locks
+/// nobody out.
+#[derive(Clone, Debug, Default)]
+pub struct FetchedKeys(Arc<Mutex<Vec<(Url, Weak<Shared>)>>>);
+
+type Shared = watch::Sender<State>;
+
+#[derive(Debug, Default)]
+struct State {
+    keys: Option<(Arc<KeySet>, Instant)>,
+    is_fetching: bool,
+    last_fetch: Option<Instant>,
+    /// Why the last fetch failed.
+    error: Option<String>,
+}
+
+impl KeyServer {
+    pub fn new(
+        url: Url,
+        client: Client,
+        headers: HeaderMap,
+        refresh: Duration,
+        fetched: &FetchedKeys,
+    ) -> Self {
+        let mut known = fetched.0.lock();
+        let state = known.iter().filter(|(known, _)| *known == url).find_map(|(_, state)| state.upgrade());
+        let state = state.unwrap_or_default();
+        known.retain(|(known, state)| *known != url && state.strong_count() > 0);
+        known.push((url.clone(), Arc::downgrade(&state)));
+        Self { url, client, headers, refresh, state }
+    }
+
+    /// The keys, if they may be used without waiting for the server.
+    pub(super) fn at_hand(self: &Arc<Self>) -> Option<Arc<KeySet>> {
+        let state = self.state.borrow();
+        let (keys, age) = state.keys.as_ref().map(|(keys, at)| (keys.clone(), at.elapsed()))?;
+        // After a quiet spell a key may long have been withdrawn, so the server is asked first.
+        let limit = self.refresh + if state.error.is_some() { GRACE } else { self.refresh };
+        drop(state);
+        if age >= limit {
+            return None;
+        }
+        if age >= self.refresh {
+            self.start_fetch();
+        }
+        Some(keys)
+    }
+
+    /// The keys after one more fetch. They are the old ones if that fails and those will do.
+    pub(super) async fn fresh(
+        self: &Arc<Self>,
+        will_do: impl FnOnce(&KeySet) -> bool,
+    ) -> Result<Arc<KeySet>, Refusal> {
+        self.start_fetch();
+        let mut states = self.state.subscribe();
+        let state = states.wait_for(|state| !state.is_fetching).await;
+        let state = state.map_err(|error| Refusal::unavailable(error.to_string()))?;
+        let usable = state.keys.as_ref().filter(|(keys, at)| {
+            state.error.is_none() || (at.elapsed() < self.refresh + GRACE && will_do(keys))
+        });
+        usable.map(|(keys, _)| keys.clone()).ok_or_else(|| {
+            let error = state.error.as_deref().unwrap_or_default();
+            Refusal::unavailable(format!("the JWT's key cannot be fetched: {error}"))
+        })
+    }
+
+    /// In a task of its own, so that a caller who hangs up does not leave the others waiting.
+    fn start_fetch(self: &Arc<Self>) {
+        if self.state.send_if_modified(|state| !std::mem::replace(&mut state.is_fetching, true)) {
+            tokio::spawn(self.clone().update());
+        }
+    }
+
+    async fn update(self: Arc<Self>) {
+        let last_fetch = self.state.borrow().last_fetch;
+        tokio::time::sleep_until(last_fetch.map_or_else(Instant::now, |last| last + PAUSE)).await;
+        let fetched = tokio::time::timeout(TIMEOUT, self.fetch())
+            .await
+            .unwrap_or_else(|_| Err(format!("no answer in {} s", TIMEOUT.as_secs()).into()));
+        let error = fetched.as_ref().err().map(ToString::to_string);
+        if let Some(error) = error.as_ref().filter(|_| self.state.borrow().error != error) {
+            tracing::warn!("cannot fetch auth.jwt.jwks: {error}");
+        }
+        self.state.send_modify(|state| {
+            let now = Instant::now();
+            let keys = fetched.ok().map(|keys| (Arc::new(keys), now)).or(state.keys.take());
+            *state = State { keys, is_fetching: false, last_fetch: Some(now), error };
+        });
+    }
+
+    async fn fetch(&self) -> Result<KeySet, BoxError> {
+        let mut request = Request::get(&self.url[Position::BeforePath..Position::AfterQuery])
+            .header(ACCEPT, "application/jwk-set+json, application/json")
+            .header(USER_AGENT, concat!("a2a-sidecar/", env!("CARGO_PKG_VERSION")))
+            .body(Body::default())?;
+        request.headers_mut().extend(self.headers.clone());
+        let (head, body) = self.client.send(request).await?.into_parts();
+        if !head.status.is_success() {
+            return Err(format!("the server answered {}", head.status).into());
+        }
+        let limits = Limits {
+            body: MAX_DOCUMENT,
+            budget: Budget::new(usize::MAX),
+            idle: None,
+            least_rate: None,
+        };
+        let document = Chunks::new(&head.headers, body, &limits)?.collect().await;
+        let document = document.or(Err("the reply broke off, or is larger than 1 MiB"))?;
+        Ok(KeySet::parse(&document)?)
+    }
+}
