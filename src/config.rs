@@ -48,6 +48,7 @@ pub struct Source {
     pub flags: Flags,
     /// Counts the bytes in flight, across reloads.
     budget: Budget,
+    auth: auth::Carried,
 }
 
 /// Settings without a mistake, and what was built from them.
@@ -66,7 +67,13 @@ pub struct Config {
 
 impl Source {
     pub fn file(path: impl Into<PathBuf>, flags: Flags) -> Self {
-        Self { path: path.into(), text: None, flags, budget: Budget::new(0) }
+        Self {
+            path: path.into(),
+            text: None,
+            flags,
+            budget: Budget::new(0),
+            auth: Default::default(),
+        }
     }
 
     pub fn text(name: &str, text: String, flags: Flags) -> Self {
@@ -107,7 +114,6 @@ impl Source {
         settings.agent.health = settings.agent.health.take().or(preset_health);
         let upstream_url = manifest::apply(&mut settings, reader, compiler, mistakes);
         let listen = settings.listen.0;
-        let auth = compiler.at("auth", |compiler| auth::build(&settings, reader, compiler));
         let tls = settings
             .tls
             .as_ref()
@@ -118,6 +124,7 @@ impl Source {
             .and_then(|url| compiler.at("public_url", |compiler| agent::parse_url(url, compiler)));
         settings.limits.check(compiler);
         let store = store::Location::read(settings.store.as_deref(), reader, compiler);
+        let auth = auth::build(&settings, &store, &self.auth, reader, compiler);
 
         let base = compiler.at("agent", |compiler| settings.agent.base(reader, compiler));
         compiler.saved_names = settings
@@ -155,7 +162,7 @@ impl Source {
             service.add(id, Arc::new(MappedSkill { agent: agent.clone(), mapping }));
         }
         let secrets = agent.secrets.clone();
-        let card = card::build(&settings, &service, public_url.clone());
+        let card = card::build(&settings, &service, &auth, public_url.clone());
         let push = Arc::new(settings.push.build(compiler));
         let defaults = Site::new(service);
         let limits = Limits {

@@ -3,6 +3,7 @@
 mod connection;
 mod crowd;
 mod drain;
+mod handshake;
 mod routes;
 mod site;
 mod stall;

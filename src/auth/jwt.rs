@@ -137,6 +137,8 @@ fn explain(error: ErrorKind) -> Refusal {
         ErrorKind::MissingRequiredClaim(claim) => {
             Refusal::unauthorized(format!("the JWT has no `{claim}`"))
         }
-        other => Refusal::unauthorized(format!("the JWT is malformed: {:.100}", format!("{other:?}"))),
+        other => {
+            Refusal::unauthorized(format!("the JWT is malformed: {:.100}", format!("{other:?}")))
+        }
     }
 }

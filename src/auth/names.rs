@@ -57,7 +57,8 @@ impl Pattern {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        let fits = |rest: &str| self.end.as_ref().map_or(rest.is_empty(), |end| rest.ends_with(end));
+        let fits =
+            |rest: &str| self.end.as_ref().map_or(rest.is_empty(), |end| rest.ends_with(end));
         name.strip_prefix(&self.start).is_some_and(fits)
             && self.method().is_none_or(|method| method == Method::of(name).0)
     }

@@ -118,7 +118,10 @@ mod tests {
         assert_eq!([at(0), at(0), at(0)], [Ok(()); 3]);
         assert_eq!(at(5), Err(Duration::from_secs(15 * 60)));
         assert_eq!([at(20), at(20)], [Ok(()), Err(Duration::from_secs(20 * 60))]);
-        assert_eq!([at(999), at(999), at(999), at(999)].map(|spent| spent.is_ok()), [true, true, true, false]);
+        assert_eq!(
+            [at(999), at(999), at(999), at(999)].map(|spent| spent.is_ok()),
+            [true, true, true, false]
+        );
     }
 
     #[test]

@@ -55,7 +55,8 @@ impl Sekuire {
 
     /// The error says what to write instead.
     pub fn new(agent_id: String, private_key: &str) -> Result<Self, &'static str> {
-        const HOW: &str = "write an Ed25519 key as 64 hex digits (a seed) or 128 (the seed, then its public key)";
+        const HOW: &str =
+            "write an Ed25519 key as 64 hex digits (a seed) or 128 (the seed, then its public key)";
         let (seed, public_key) = match from_hex::<64>(private_key) {
             Some(both) => (both[..32].to_vec(), Some(both[32..].to_vec())),
             None => (from_hex::<32>(private_key).ok_or(HOW)?.to_vec(), None),
@@ -83,7 +84,11 @@ impl Sekuire {
             return Err("another client has the same key; give each its own");
         }
         let verifier = ParsedPublicKey::new(&ED25519, public_key).or(Err(HOW))?;
-        self.clients.push(Client { public_key, verifier, pass: policy.listed(Method::Sekuire, name) });
+        self.clients.push(Client {
+            public_key,
+            verifier,
+            pass: policy.listed(Method::Sekuire, name),
+        });
         Ok(())
     }
 
@@ -184,7 +189,12 @@ impl Client {
     }
 
     /// True for only the first to show this signed message, on any replica.
-    async fn use_up(&self, message: &str, milliseconds: i64, store: &Store) -> Result<bool, Refusal> {
+    async fn use_up(
+        &self,
+        message: &str,
+        milliseconds: i64,
+        store: &Store,
+    ) -> Result<bool, Refusal> {
         let digest = blake3::keyed_hash(&self.public_key, message.as_bytes());
         let mark = format!("sekuire:{}", &digest.to_hex()[..32]);
         let lifetime = Duration::from_millis(milliseconds.unsigned_abs());
@@ -204,7 +214,8 @@ mod tests {
 
     #[tokio::test]
     async fn handshakes_and_sessions_expire() {
-        let store = Store::new(Memory::new(Retention { age: Duration::from_secs(60), size: 1 << 20 }));
+        let store =
+            Store::new(Memory::new(Retention { age: Duration::from_secs(60), size: 1 << 20 }));
         let address = ([127, 0, 0, 1], 1).into();
         let peer = Peer { remote: address, local: address, is_secure: false, certificate: None };
         let key = Ed25519KeyPair::generate().unwrap();

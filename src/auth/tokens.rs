@@ -30,6 +30,8 @@ impl Tokens {
 
     pub(super) fn find(&self, token: &[u8]) -> Option<&Pass> {
         let digest = (!self.is_empty()).then(|| blake3::hash(token.trim_ascii()))?;
-        self.0.iter().fold(None, |found, (known, pass)| (*known == digest).then_some(pass).or(found))
+        self.0
+            .iter()
+            .fold(None, |found, (known, pass)| (*known == digest).then_some(pass).or(found))
     }
 }

@@ -17,7 +17,9 @@ pub(super) use self::policy::{QuotaSettings, RateSetting};
 use super::Settings;
 use super::sources::Reader;
 use super::store::Location;
-use crate::auth::{self, Auth, CardKey, Door, FetchedKeys, Ledger, Method, Mtls, Policy, Sekuire, Tokens};
+use crate::auth::{
+    self, Auth, CardKey, Door, FetchedKeys, Ledger, Method, Mtls, Policy, Sekuire, Tokens,
+};
 use crate::http::tls;
 use crate::mapping::{Compiler, spec};
 use crate::task::Timestamp;
@@ -111,7 +113,8 @@ pub(super) fn build(
 
 fn require_loopback(settings: &Settings, compiler: &mut Compiler<'_>) {
     let address = settings.listen.0;
-    let is_mistyped = compiler.mistakes.iter().any(|found| found.path.starts_with(&["auth".into()]));
+    let is_mistyped =
+        compiler.mistakes.iter().any(|found| found.path.starts_with(&["auth".into()]));
     if !address.ip().to_canonical().is_loopback() && !is_mistyped {
         let problem =
             format!("{address} can be reached from other machines, so `auth` must be set; {HOW}");
@@ -135,8 +138,14 @@ fn card_key(
     checked(build(), "signing_key", compiler).map(Arc::new)
 }
 
-fn checked<T>(result: Result<T, impl ToString>, key: &str, compiler: &mut Compiler<'_>) -> Option<T> {
-    result.map_err(|problem| compiler.at(key, |compiler| compiler.mistake(problem.to_string()))).ok()
+fn checked<T>(
+    result: Result<T, impl ToString>,
+    key: &str,
+    compiler: &mut Compiler<'_>,
+) -> Option<T> {
+    result
+        .map_err(|problem| compiler.at(key, |compiler| compiler.mistake(problem.to_string())))
+        .ok()
 }
 
 fn required<'a>(
@@ -147,7 +156,8 @@ fn required<'a>(
 ) -> Option<&'a str> {
     let value = value.as_deref().map(str::trim).filter(|value| !value.is_empty());
     if value.is_none() {
-        compiler.at(key, |compiler| compiler.vague_mistake(format!("this is required; write {what}")));
+        compiler
+            .at(key, |compiler| compiler.vague_mistake(format!("this is required; write {what}")));
     }
     value
 }
@@ -167,20 +177,24 @@ impl Methods {
         let mut tokens = Tokens::default();
         for (name, secret) in &self.tokens {
             reader.hide(secret);
-            compiler.at("tokens", |compiler| checked(tokens.add(name, secret, policy), name, compiler));
+            compiler
+                .at("tokens", |compiler| checked(tokens.add(name, secret, policy), name, compiler));
         }
-        let jwt = compiler.at("jwt", |compiler| self.jwt.as_ref()?.build(&carried.keys, reader, compiler));
+        let jwt = compiler
+            .at("jwt", |compiler| self.jwt.as_ref()?.build(&carried.keys, reader, compiler));
         let mtls = compiler.at("mtls", |compiler| {
             let allow = match self.mtls.as_ref()? {
                 MtlsSwitch::Plain(is_on) => is_on.then_some(&None)?,
                 MtlsSwitch::With(mtls) => &mtls.allow,
             };
             if settings.tls.as_ref().is_none_or(|tls| tls.client_ca.is_none()) {
-                compiler.mistake("set `tls.client_ca` to the authority that signs client certificates");
+                compiler
+                    .mistake("set `tls.client_ca` to the authority that signs client certificates");
             }
             Some(Mtls::new(policy::allowed(Method::Mtls, allow, compiler)))
         });
-        let sekuire = compiler.at("sekuire", |compiler| self.sekuire.as_ref()?.build(policy, reader, compiler));
+        let sekuire = compiler
+            .at("sekuire", |compiler| self.sekuire.as_ref()?.build(policy, reader, compiler));
         auth::Methods { tokens, jwt, mtls, sekuire }
     }
 
@@ -195,9 +209,19 @@ impl Methods {
 }
 
 impl SekuireSettings {
-    fn build(&self, policy: &Policy, reader: &Reader, compiler: &mut Compiler<'_>) -> Option<Sekuire> {
+    fn build(
+        &self,
+        policy: &Policy,
+        reader: &Reader,
+        compiler: &mut Compiler<'_>,
+    ) -> Option<Sekuire> {
         let id = required(&self.agent_id, "agent_id", "\"{{ env.SEKUIRE_AGENT_ID }}\"", compiler);
-        let key = required(&self.private_key, "private_key", "\"{{ env.SEKUIRE_PRIVATE_KEY }}\"", compiler);
+        let key = required(
+            &self.private_key,
+            "private_key",
+            "\"{{ env.SEKUIRE_PRIVATE_KEY }}\"",
+            compiler,
+        );
         if self.clients.is_empty() {
             compiler.at("clients", |compiler| {
                 compiler.vague_mistake("anybody can make a key, so list those that may call, as in { router: PUBLIC_KEY }")

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::agent::AgentSettings;
-use super::auth::AuthSettings;
+use super::auth::{AuthSettings, QuotaSettings, RateSetting};
 use super::push::PushSettings;
 use super::store::RetentionSettings;
 use super::tls::TlsSettings;
@@ -33,6 +33,8 @@ pub struct Settings {
     pub manifest: Option<String>,
     pub tls: Option<TlsSettings>,
     pub auth: Option<AuthSettings>,
+    /// The path of a PEM private key to sign the card with. It needs `public_url`.
+    pub signing_key: Option<String>,
     /// A file path, `memory`, or a `redis://` URL; a file in the user's state folder if left out.
     pub store: Option<String>,
     pub limits: LimitSettings,
@@ -64,6 +66,12 @@ pub struct LimitSettings {
     /// How long a client may be silent, or leave a reply unread; 30s if left out.
     pub client_timeout: Time,
     pub retention: RetentionSettings,
+    /// The requests that each caller may send, such as 600/m; any number if left out.
+    pub rate: Option<RateSetting>,
+    /// How many tasks each caller may run at once; up to `tasks` if left out.
+    pub tasks_per_caller: Option<Count>,
+    /// Other limits for some callers, by name. One `*` in a name stands for any text.
+    pub callers: IndexMap<String, QuotaSettings>,
 }
 
 impl LimitSettings {
@@ -85,6 +93,9 @@ impl Default for LimitSettings {
             history: Size(Service::MAX_HISTORY),
             client_timeout: Time(Site::CLIENT_TIMEOUT),
             retention: RetentionSettings::default(),
+            rate: None,
+            tasks_per_caller: None,
+            callers: IndexMap::new(),
         }
     }
 }

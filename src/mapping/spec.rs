@@ -23,6 +23,9 @@ pub struct Skill {
     pub examples: Vec<String>,
     /// The media types of the files to accept, such as `image/*`; any if left out.
     pub accepts: Vec<String>,
+    /// Who may use the skill, such as `platform` or `jwt:alice`; every caller if left out.
+    #[serde(deserialize_with = "blank_as_empty")]
+    pub callers: Option<Vec<String>>,
     /// A built-in mapping for a known server. Keys beside it override it.
     pub preset: Option<String>,
     /// Values for the templates, as `with.NAME`.
@@ -158,4 +161,9 @@ impl<'de> Deserialize<'de> for Rules {
 
         deserializer.deserialize_any(Either)
     }
+}
+
+/// For a list of who may do something: taking out its last name must not let everybody in.
+pub fn blank_as_empty<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<String>>, D::Error> {
+    Ok(Some(Option::deserialize(list)?.unwrap_or_default()))
 }

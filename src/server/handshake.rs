@@ -49,7 +49,9 @@ impl<'a> Route<'a> {
                 Self::CardKeys(key) => Ok(key.key_set()),
                 Self::About(sekuire) => Ok(about(sekuire, site)),
                 Self::Hello(sekuire) => hello(sekuire, &read(site, body).await?),
-                Self::Auth(sekuire) => auth(sekuire, &read(site, body).await?, head, store, peer).await,
+                Self::Auth(sekuire) => {
+                    auth(sekuire, &read(site, body).await?, head, store, peer).await
+                }
             }
         };
         let mut response = match reply.await {
@@ -119,7 +121,8 @@ fn field<'a>(request: &'a Value, name: &str) -> Result<&'a str, Failure> {
 }
 
 fn in_both_spellings<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    let both = |(name, value): (&str, Value)| [(camel_case(name), value.clone()), (name.into(), value)];
+    let both =
+        |(name, value): (&str, Value)| [(camel_case(name), value.clone()), (name.into(), value)];
     fields.into_iter().flat_map(both).collect()
 }
 

@@ -9,7 +9,8 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 
-use super::{Server, Site};
+use super::{Server, Site, handshake};
+use crate::auth::Visit;
 use crate::http::{Body, Chunks, Peer, ReadError};
 use crate::protocol::a2a::{Endpoint, Route};
 use crate::protocol::{Call, json_response, platform};
@@ -45,6 +46,9 @@ pub(super) async fn handle(
             response
         }
         (&Method::GET | &Method::HEAD, "/health") => Box::pin(health(&site)).await,
+        _ if let Some(route) = handshake::Route::of(&site, &head) => {
+            Box::pin(route.handle(&site, server.engine.store(), peer, &head, body)).await
+        }
         _ => {
             let a2a = Endpoint { card: &site.card, webhooks: &server.webhooks };
             match a2a.route(&head) {
@@ -72,10 +76,9 @@ async fn admit<'a>(
 ) -> Result<Call<'a>, Failure> {
     let _uploading = peer.uploads.clone();
     let admitted = async {
-        Ok((
-            site.auth.identify(head, peer, site.public_url.as_ref()).await?,
-            read(site, head, &mut body).await?,
-        ))
+        let (public_url, store) = (site.public_url.as_ref(), server.engine.store());
+        let identity = site.auth.identify(Visit { head, peer, public_url, store }).await?;
+        identity.confirm(read(site, head, &mut body).await?, &site.limits.budget).await
     }
     .await;
     let (caller, body) = admitted.inspect_err(|_: &Failure| linger(head, body))?;

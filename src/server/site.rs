@@ -51,7 +51,7 @@ impl Site {
             push: Arc::default(),
             service: Arc::new(service),
             agent: None,
-            auth: Auth::Local,
+            auth: Auth::default(),
             tls: None,
             public_url: None,
             forwarded: Self::TRACE_HEADERS.to_vec(),

@@ -57,7 +57,8 @@ impl KeyServer {
         fetched: &FetchedKeys,
     ) -> Self {
         let mut known = fetched.0.lock();
-        let state = known.iter().filter(|(known, _)| *known == url).find_map(|(_, state)| state.upgrade());
+        let state =
+            known.iter().filter(|(known, _)| *known == url).find_map(|(_, state)| state.upgrade());
         let state = state.unwrap_or_default();
         known.retain(|(known, state)| *known != url && state.strong_count() > 0);
         known.push((url.clone(), Arc::downgrade(&state)));

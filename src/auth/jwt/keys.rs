@@ -25,7 +25,10 @@ impl KeySet {
         let keys = set["keys"]
             .as_array()
             .ok_or("this is not a JWKS, which is JSON with a list named `keys`")?;
-        Ok(Self { keys: keys.iter().filter_map(Key::read).collect(), digest: blake3::hash(document) })
+        Ok(Self {
+            keys: keys.iter().filter_map(Key::read).collect(),
+            digest: blake3::hash(document),
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -41,7 +44,9 @@ impl KeySet {
     }
 
     fn named_by(&self, header: &Header) -> impl Iterator<Item = &Key> {
-        self.keys.iter().filter(|key| header.kid.is_none() || key.id.is_none() || key.id == header.kid)
+        self.keys
+            .iter()
+            .filter(|key| header.kid.is_none() || key.id.is_none() || key.id == header.kid)
     }
 }
 

@@ -22,7 +22,10 @@ pub struct Signed<'a> {
 }
 
 impl Sekuire {
-    pub(in crate::auth) async fn begin<'a>(&'a self, visit: Visit<'a>) -> Result<Signed<'a>, Refusal> {
+    pub(in crate::auth) async fn begin<'a>(
+        &'a self,
+        visit: Visit<'a>,
+    ) -> Result<Signed<'a>, Refusal> {
         let header = |name: &str| visit.head.headers.get(name)?.to_str().ok();
         let signature = header("x-sekuire-signature")
             .and_then(from_hex)
@@ -55,7 +58,9 @@ impl Signed<'_> {
                 let rewritten = Bytes::from(stringify(&json));
                 let message = self.signed_message(&rewritten).ok_or(WRONG)?;
                 let mut charge = budget.charge();
-                charge.grow_to(rewritten.len()).map_err(|full| Refusal::unavailable(full.to_string()))?;
+                charge
+                    .grow_to(rewritten.len())
+                    .map_err(|full| Refusal::unavailable(full.to_string()))?;
                 (message, charge.attach(rewritten))
             }
         };

@@ -48,9 +48,15 @@ impl JwtSettings {
         compiler: &mut Compiler<'_>,
     ) -> Option<Jwt> {
         let issuer = required(&self.issuer, "issuer", "the `iss` of the tokens", compiler);
-        let audience = required(&self.audience, "audience", "the `aud` that tokens for this agent have", compiler);
+        let audience = required(
+            &self.audience,
+            "audience",
+            "the `aud` that tokens for this agent have",
+            compiler,
+        );
         let allowed = policy::allowed(Method::Jwt, &self.allow, compiler);
-        let jwks = required(&self.jwks, "jwks", "the URL or the path of the issuer's keys", compiler)?;
+        let jwks =
+            required(&self.jwks, "jwks", "the URL or the path of the issuer's keys", compiler)?;
         let keys = if jwks.contains("://") {
             KeySource::Server(Arc::new(self.server(jwks, fetched, reader, compiler)?))
         } else {
@@ -80,7 +86,10 @@ impl JwtSettings {
         if let Some(token) = &self.token {
             reader.hide(token);
             let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
-            headers.insert(AUTHORIZATION, checked(value.or(Err("write the token on one line")), "token", compiler)?);
+            headers.insert(
+                AUTHORIZATION,
+                checked(value.or(Err("write the token on one line")), "token", compiler)?,
+            );
         }
         let refresh = self.refresh.map_or(REFRESH, |time| time.0);
         Some(KeyServer::new(url, Client::new(origin), headers, refresh, fetched))

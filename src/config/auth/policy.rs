@@ -30,11 +30,14 @@ impl TryFrom<String> for RateSetting {
     fn try_from(text: String) -> Result<Self, String> {
         let parse = || {
             let (requests, period) = text.split_once('/')?;
-            let period = Time::try_from(period.to_owned()).or_else(|_| format!("1{period}").try_into());
+            let period =
+                Time::try_from(period.to_owned()).or_else(|_| format!("1{period}").try_into());
             let requests = Count::try_from(requests.to_owned()).ok()?.0.try_into().ok()?;
             Some(Self(Rate { requests, period: period.ok()?.0 }))
         };
-        parse().ok_or_else(|| format!("`{text}` will not do; write a rate such as 10/s, 600/m or 5/10s"))
+        parse().ok_or_else(|| {
+            format!("`{text}` will not do; write a rate such as 10/s, 600/m or 5/10s")
+        })
     }
 }
 
@@ -57,7 +60,10 @@ pub(super) fn build(settings: &Settings, ledger: Ledger, compiler: &mut Compiler
     let skills = settings.skills.iter().filter_map(|(id, skill)| {
         let written = skill.callers.as_ref()?;
         let path = ["skills", id, "callers"];
-        Some((id.clone(), compiler.elsewhere(&path, |compiler| callers(written, settings, compiler))))
+        Some((
+            id.clone(),
+            compiler.elsewhere(&path, |compiler| callers(written, settings, compiler)),
+        ))
     });
     Policy { skills: skills.collect(), quota, exceptions, ledger }
 }
@@ -111,7 +117,8 @@ fn pattern(name: &str, settings: &Settings) -> Result<Pattern, String> {
         Some(method @ (Method::Jwt | Method::Mtls)) if methods.has(method) => Ok(pattern),
         Some(_) if listed.iter().any(|caller| pattern.matches(caller)) => Ok(pattern),
         Some(_) => {
-            let open = [Method::Jwt, Method::Mtls].into_iter().filter(|&method| methods.has(method));
+            let open =
+                [Method::Jwt, Method::Mtls].into_iter().filter(|&method| methods.has(method));
             let open: Vec<_> = open.map(|method| format!("{}NAME", method.prefix())).collect();
             let known = listed.iter().chain(&open).map(String::as_str);
             Err(format!("no caller is named `{name}`; {}", suggestion(name, known)))
