@@ -64,7 +64,7 @@ impl Request {
         request.headers_mut().clone_from(&self.fixed_headers);
         for (name, template) in &self.headers {
             if let Some(text) = template.render(scope)?.to_text() {
-                let value = HeaderValue::from_str(&text.as_str()).map_err(|_| {
+                let value = HeaderValue::from_bytes(text.as_str().as_bytes()).map_err(|_| {
                     Failure::invalid_request(format!("the header {name} cannot hold this text"))
                 })?;
                 request.headers_mut().insert(name, value);
@@ -319,7 +319,7 @@ impl Compiler<'_> {
                     // An optional header of a preset leaves that of `agent.headers` in place.
                     Some(None) if !value.is_null() => return,
                     Some(None) => drop(request.fixed_headers.remove(&name)),
-                    Some(Some(text)) => match HeaderValue::from_str(text.as_str().trim()) {
+                    Some(Some(text)) => match HeaderValue::from_bytes(text.as_str().trim().as_bytes()) {
                         Ok(value) => drop(request.fixed_headers.insert(&name, value)),
                         Err(_) => this.mistake("a header's value must be on one line"),
                     },
