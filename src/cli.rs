@@ -3,8 +3,11 @@
 mod check;
 mod completions;
 mod demo;
+mod drain;
 mod logs;
+mod operations;
 mod options;
+mod reload;
 mod run;
 mod schema;
 mod wrapper;
@@ -32,6 +35,7 @@ enum Command {
     Run(run::Run),
     Check(check::Check),
     Demo(demo::Demo),
+    Drain(drain::Drain),
     Schema(schema::PrintSchema),
     Completions(completions::Completions),
     #[command(hide = true)]
@@ -58,6 +62,7 @@ impl Command {
             Self::Run(run) => run.execute().await,
             Self::Check(check) => check.execute(),
             Self::Demo(demo) => demo.execute().await,
+            Self::Drain(drain) => drain.execute().await,
             Self::Schema(schema) => schema.execute(),
             Self::Completions(completions) => completions.execute(),
             Self::Keep(keep) => keep.execute().await,

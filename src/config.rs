@@ -1,5 +1,6 @@
 //! Reads the settings and builds from them everything that a reload can replace.
 
+mod admin;
 mod agent;
 mod auth;
 mod card;

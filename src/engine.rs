@@ -12,6 +12,7 @@ mod subscription;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use http::{Extensions, HeaderMap};
@@ -39,6 +40,7 @@ pub struct Engine {
     live: Mutex<HashMap<String, Arc<Live>>>,
     retries: Retries,
     work: TaskTracker,
+    is_closed: AtomicBool,
 }
 
 /// A message for a skill, in no particular protocol.
@@ -126,6 +128,7 @@ impl Engine {
             live: Mutex::default(),
             retries: Retries::default(),
             work: TaskTracker::new(),
+            is_closed: AtomicBool::new(false),
         });
         if !engine.store.is_shared() {
             engine.fail_orphans().await?;
@@ -262,6 +265,19 @@ impl Engine {
     /// How many turns are running, or still have something to tell the store or the agent.
     pub fn running(&self) -> usize {
         self.work.len()
+    }
+
+    /// From now on, a turn that would call the agent is refused. Retries still join theirs.
+    pub fn refuse_new_turns(&self) {
+        self.is_closed.store(true, Ordering::SeqCst);
+    }
+
+    /// Ask after taking a place among the running work, so that a drain sees one or the other.
+    pub fn check_open(&self) -> Result<(), Failure> {
+        match self.is_closed.load(Ordering::SeqCst) {
+            true => Err(Failure::overloaded("this sidecar is shutting down; send it again")),
+            false => Ok(()),
+        }
     }
 
     /// Waits for a moment at which nothing is running.

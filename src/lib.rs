@@ -40,6 +40,7 @@
 //! }
 //! ```
 
+pub mod admin;
 pub mod agent;
 pub mod auth;
 pub mod cli;

@@ -8,10 +8,11 @@ mod routes;
 mod site;
 mod stall;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use http::StatusCode;
 use tokio::net::TcpListener;
 
 use self::crowd::Crowd;
@@ -22,7 +23,7 @@ use crate::protocol::push::Webhooks;
 use crate::store::Store;
 
 /// The pause after a failed `accept`, which most likely found no free file descriptor.
-const ACCEPT_BACKOFF: Duration = Duration::from_millis(10);
+pub const ACCEPT_BACKOFF: Duration = Duration::from_millis(10);
 
 pub struct Server {
     pub engine: Arc<Engine>,
@@ -30,6 +31,7 @@ pub struct Server {
     pub site: Arc<ArcSwap<Site>>,
     webhooks: Arc<Webhooks>,
     pub drain: Drain,
+    on_response: OnceLock<Box<dyn Fn(StatusCode) + Send + Sync>>,
 }
 
 impl Server {
@@ -45,7 +47,18 @@ impl Server {
         });
         observers.push(webhooks.clone());
         let engine = Engine::open(store, observers).await?;
-        Ok(Arc::new(Self { engine, site, webhooks, drain: Drain::default() }))
+        Ok(Arc::new(Self {
+            engine,
+            site,
+            webhooks,
+            drain: Drain::default(),
+            on_response: OnceLock::new(),
+        }))
+    }
+
+    /// Shows one watcher the status of every response, including refusals that start no task.
+    pub fn watch_responses(&self, watcher: impl Fn(StatusCode) + Send + Sync + 'static) {
+        let _ = self.on_response.set(Box::new(watcher));
     }
 
     /// Serves until [`Drain::stop`], and then until the running tasks have ended.
@@ -69,7 +82,7 @@ impl Server {
             }
         }
         drop(listener);
-        self.drain.finish(&self.engine).await;
+        self.finish().await;
         self.webhooks.finish().await;
     }
 }

@@ -1,15 +1,17 @@
 //! Logs go to standard error, as JSON unless a person is watching, and never hold a secret.
 
+use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arc_swap::ArcSwap;
+use parking_lot::RwLock;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::mapping::Secrets;
 
-static SECRETS: LazyLock<ArcSwap<Secrets>> = LazyLock::new(ArcSwap::default);
+/// Those of each config that is in use, the newest last.
+static SECRETS: RwLock<Vec<Arc<Secrets>>> = RwLock::new(Vec::new());
 
 /// Does nothing the second time.
 pub(super) fn start() {
@@ -26,7 +28,10 @@ pub(super) fn start() {
 }
 
 pub(super) fn hide(secrets: Arc<Secrets>) {
-    SECRETS.store(secrets);
+    let mut hidden = SECRETS.write();
+    // A turn that began before a reload still holds the old ones.
+    hidden.retain(|old| Arc::strong_count(old) > 1);
+    hidden.push(secrets);
 }
 
 /// The formatter writes each line in one call, so no secret is split between two.
@@ -34,9 +39,13 @@ struct Scrubbed;
 
 impl Write for Scrubbed {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        io::stderr()
-            .write_all(SECRETS.load().scrub(&String::from_utf8_lossy(line)).as_bytes())
-            .map(|()| line.len())
+        let mut text = String::from_utf8_lossy(line);
+        for secrets in SECRETS.read().iter().rev() {
+            if let Cow::Owned(clean) = secrets.scrub(&text) {
+                text = clean.into();
+            }
+        }
+        io::stderr().write_all(text.as_bytes()).map(|()| line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -8,6 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::operations::{Closing, Operations};
 use super::options::Options;
 use super::{Error, logs, wrapper};
 use crate::config::Source;
@@ -43,6 +44,7 @@ pub(super) struct Sidecar {
     server: Arc<Server>,
     listener: TcpListener,
     signals: Signals,
+    closing: Closing,
 }
 
 impl Sidecar {
@@ -59,11 +61,13 @@ impl Sidecar {
             )
         })?;
         let address = listener.local_addr()?;
+        let operations = Operations::open(&source, &config)?;
         let store = config.open_store(address).await?;
-        let server = Server::open(store, config.site.clone(), Vec::new()).await?;
+        let server = Server::open(store, config.site.clone(), operations.observers()).await?;
+        let closing = operations.start(&server)?;
         let skills: Vec<_> = config.site.service.skills().map(|(id, _)| id).collect();
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), skills = skills.join(", "), "listening");
-        Ok(Self { address, server, listener, signals })
+        Ok(Self { address, server, listener, signals, closing })
     }
 
     pub(super) async fn serve(self) -> Result<ExitCode, Error> {
@@ -75,7 +79,7 @@ impl Sidecar {
         self,
         stop: impl Future<Output = ()>,
     ) -> Result<ExitCode, Error> {
-        let Self { server, listener, mut signals, .. } = self;
+        let Self { server, listener, mut signals, closing, .. } = self;
         let serving = tokio::spawn({
             let server = server.clone();
             async move { server.serve(listener).await }
@@ -93,6 +97,7 @@ impl Sidecar {
             served = serving => served?,
             _ = signals.interrupt.recv() => return Err("stopped before the running tasks had ended".into()),
         }
+        closing.finish().await;
         Ok(ExitCode::SUCCESS)
     }
 }

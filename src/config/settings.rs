@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::admin::AdminSettings;
 use super::agent::AgentSettings;
 use super::auth::{AuthSettings, QuotaSettings, RateSetting};
 use super::push::PushSettings;
@@ -39,6 +40,7 @@ pub struct Settings {
     pub store: Option<String>,
     pub limits: LimitSettings,
     pub push: PushSettings,
+    pub admin: AdminSettings,
     pub agent: AgentSettings,
     /// The first skill is the default one.
     pub skills: IndexMap<String, spec::Skill>,

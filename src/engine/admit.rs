@@ -133,6 +133,7 @@ impl Engine {
 
     fn slot(&self, service: &Service, caller: &Caller) -> Result<Slot, Failure> {
         let process = self.work.token();
+        self.check_open()?;
         if self.work.len() > service.max_tasks {
             return Err(Failure::overloaded(format!(
                 "{} tasks are already running (limits.tasks)",

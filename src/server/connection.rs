@@ -1,11 +1,16 @@
 //! One client's connection: TLS, then HTTP/1.1 or HTTP/2.
 
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Version};
+use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
@@ -38,17 +43,25 @@ async fn converse(server: &Arc<Server>, stream: TcpStream, remote: SocketAddr, s
     };
     let _ = seat.member.peer.set(peer);
     let shared = Arc::new((server.clone(), seat.member.clone()));
-    let has_asked = AtomicBool::new(false);
-    let service = service_fn(|request| {
+    let (has_asked, must_go) = (AtomicBool::new(false), AtomicBool::new(false));
+    let service = service_fn(|request: Request<Incoming>| {
         has_asked.store(true, Ordering::Relaxed);
+        // During a drain, a connection ends after a request. To close an idle one could cut off a
+        // request that is on its way.
+        let is_http2 = request.version() == Version::HTTP_2;
+        must_go.store(is_http2 && server.drain.is_leaving(), Ordering::Relaxed);
         seat.note_request();
         let (shared, open) = (shared.clone(), seat.member.requests.clone());
         // Boxed, so that a connection that only streams or waits does not hold room for it.
         Box::pin(async move {
             let peer = shared.1.peer.get().ok_or("a request came before its connection")?;
-            Ok::<_, &str>(
-                routes::handle(&shared.0, peer, request).await.map(|body| body.counted_in(open)),
-            )
+            let server = &shared.0;
+            let mut response = routes::handle(server, peer, request).await;
+            if !is_http2 && server.drain.is_leaving() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            server.on_response.get().inspect(|watcher| watcher(response.status()));
+            Ok::<_, &str>(response.map(|body| body.counted_in(open)))
         })
     });
     let builder = builder(patience);
@@ -60,15 +73,18 @@ async fn converse(server: &Arc<Server>, stream: TcpStream, remote: SocketAddr, s
             std::future::pending::<()>().await;
         }
     };
+    // This needs no waker: it is set while the connection is polled, just before.
+    let told_to_go =
+        poll_fn(|_| if must_go.load(Ordering::Relaxed) { Poll::Ready(()) } else { Poll::Pending });
     tokio::select! {
         biased;
-        _ = connection.as_mut() => {}
-        () = never_asks => {}
-        () = server.drain.stopped() => {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
-        }
+        _ = connection.as_mut() => return,
+        () = never_asks => return,
+        () = told_to_go => {}
+        () = server.drain.stopped() => {}
     }
+    connection.as_mut().graceful_shutdown();
+    let _ = connection.await;
 }
 
 async fn open(
