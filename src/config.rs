@@ -110,9 +110,8 @@ impl Source {
         compiler: &mut Compiler<'_>,
         mistakes: &mut Mistakes,
     ) -> Option<Config> {
-        let preset_health = presets::expand(&mut written, compiler);
+        presets::expand(&mut written, compiler);
         let mut settings: Settings = typed::read(written, compiler);
-        settings.agent.health = settings.agent.health.take().or(preset_health);
         let upstream_url = manifest::apply(&mut settings, reader, compiler, mistakes);
         let listen = settings.listen.0;
         let tls = settings
@@ -152,8 +151,9 @@ impl Source {
         };
         let forwarded: Vec<HeaderName> =
             compiler.at("agent", |compiler| settings.agent.forwarded(compiler));
+        let health = mappings.iter().find_map(|(_, mapping)| mapping.health.clone());
         let agent = Arc::new(compiler.at("agent", |compiler| {
-            settings.agent.build(&base, limits.clone(), reader, compiler)
+            settings.agent.build(&base, health, limits.clone(), reader, compiler)
         })?);
 
         let mut service = Service::default();

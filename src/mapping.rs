@@ -18,8 +18,6 @@ mod xml;
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
 pub use self::compile::{Compiler, Mistake, Sources, suggestion};
 pub use self::request::{Base, Outgoing};
 pub use self::rule::Ending;
@@ -34,27 +32,28 @@ pub const START: &str = "start";
 /// One skill, ready to run.
 pub struct Mapping {
     /// `start` comes first. A rule names the next step by its position here.
-    steps: IndexMap<String, Step>,
+    steps: Vec<Step>,
     cancel: Option<request::Request>,
     pub profile: Profile,
+    pub one_at_a_time: bool,
+    /// With the headers of `start`, which may hold the skill's key.
+    pub health: Option<http::Request<()>>,
 }
 
 impl Mapping {
     /// The position of the step at which a turn begins.
     pub fn entry(&self, resume: Option<&str>) -> Result<usize, Failure> {
         let Some(name) = resume else { return Ok(0) };
-        self.steps.get_index_of(name).ok_or_else(|| {
+        self.steps.iter().position(|step| *step.name == *name).ok_or_else(|| {
             Failure::internal(format!(
                 "the task paused at the step {name}, which the configuration no longer has"
             ))
         })
     }
 
-    pub fn step(&self, position: usize) -> (&str, &Step) {
+    pub fn step(&self, position: usize) -> &Step {
         // Positions come only from `entry` and from compiled rules.
-        self.steps
-            .get_index(position)
-            .map_or_else(|| (START, &self.steps[0]), |(name, step)| (name, step))
+        &self.steps[position]
     }
 
     pub fn step_count(&self) -> usize {
@@ -62,7 +61,7 @@ impl Mapping {
     }
 
     pub fn accepts(&self, resume: Option<&str>) -> &Accepts {
-        &self.step(self.entry(resume).unwrap_or_default()).1.accepts
+        &self.step(self.entry(resume).unwrap_or_default()).accepts
     }
 
     /// Nothing if there is no such request, or a value that it needs is missing.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
+use super::floor::Floor;
 use super::{Agent, Decoder, Tap};
 use crate::http::{Charge, Chunks, MediaType, ReadError, ReplyBody};
 use crate::mapping::spec::Format;
@@ -88,6 +89,11 @@ impl Skill for MappedSkill {
 impl MappedSkill {
     async fn walk(&self, turn: &mut Turn, progress: &Progress) -> Result<Outcome, Failure> {
         let mut position = self.mapping.entry(turn.resume.as_deref())?;
+        if self.mapping.one_at_a_time {
+            let conversation = turn.input.owner.conversation(&turn.input.context_id);
+            // The turn outlives this future, so the next one also waits for a cancel request.
+            turn.extensions.insert(Arc::new(Box::pin(Floor::take(conversation)).await));
+        }
         let scope = Scope::new(turn, progress);
         let mut walk = Walk {
             agent: &self.agent,
@@ -98,15 +104,8 @@ impl MappedSkill {
         };
         let mut visits = Vec::new();
         loop {
-            let (name, step) = self.mapping.step(position);
             let _waiting = Stopwatch(Instant::now(), &mut turn.timing.agent);
-            let render = || {
-                let request = step.request(&walk.scope)?;
-                walk.tap.inspect(|tap| tap.sent(name, &walk.scope, &request));
-                Ok(request)
-            };
-            let reply = self.agent.send(&turn.headers, render).await?;
-            let (next, after) = match walk.read(step, reply).await? {
+            let (next, after) = match walk.take(self.mapping.step(position), &turn.headers).await? {
                 Ending::Outcome(outcome) => return Ok(outcome),
                 Ending::Next { step, after } => (step, after),
             };
@@ -117,7 +116,7 @@ impl MappedSkill {
                 visits.fill(0);
                 tokio::time::sleep(pause).await;
             } else if visits[next] == MAX_VISITS {
-                let name = self.mapping.step(next).0;
+                let name = &self.mapping.step(next).name;
                 return Err(Failure::new(
                     Code::AgentError,
                     format!(
@@ -130,6 +129,19 @@ impl MappedSkill {
 }
 
 impl Walk<'_> {
+    async fn take(&mut self, step: &Step, forwarded: &http::HeaderMap) -> Result<Ending, Failure> {
+        if let Some(ending) = step.enter(&mut self.scope, self.saved)? {
+            return Ok(ending);
+        }
+        let render = || {
+            let request = step.request(&self.scope)?;
+            self.tap.inspect(|tap| tap.sent(&step.name, &self.scope, &request));
+            Ok(request)
+        };
+        let reply = self.agent.send(forwarded, render).await?;
+        self.read(step, reply).await
+    }
+
     async fn read(
         &mut self,
         step: &Step,

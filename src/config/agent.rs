@@ -68,6 +68,7 @@ impl AgentSettings {
     pub(super) fn build(
         &self,
         base: &Base,
+        skill_health: Option<http::Request<()>>,
         limits: Limits,
         reader: &Reader,
         compiler: &mut Compiler<'_>,
@@ -81,7 +82,7 @@ impl AgentSettings {
             compiler.fixed_request(self.health.as_deref().unwrap_or_default(), base)
         });
         // A key that is written out in the file is no less secret than one from the environment.
-        for (name, value) in probe.iter().flat_map(http::Request::headers) {
+        for (name, value) in probe.iter().chain(&skill_health).flat_map(http::Request::headers) {
             if ["auth", "key", "token", "secret", "cookie"]
                 .iter()
                 .any(|word| name.as_str().contains(word))
@@ -93,7 +94,10 @@ impl AgentSettings {
             url: base.url.clone(),
             client: Client::patient(origin.clone(), CONNECT_PATIENCE),
             limits: Limits { idle: self.idle_timeout.map(|time| time.0), ..limits },
-            health: Health::new(Client::new(origin), probe.filter(|_| self.health.is_some())),
+            health: Health::new(
+                Client::new(origin),
+                probe.filter(|_| self.health.is_some()).or(skill_health),
+            ),
             secrets: Arc::new(reader.secrets()),
         })
     }

@@ -18,10 +18,11 @@ pub fn source(name: &str) -> Option<&'static str> {
     PRESETS.get_file(format!("{name}.yaml"))?.contents_utf8()
 }
 
-/// Puts each skill's preset under its own keys, and gives the first preset's health path.
-pub(super) fn expand(settings: &mut Value, compiler: &mut Compiler<'_>) -> Option<String> {
-    let mut health = None;
-    for (id, skill) in settings.get_mut("skills").and_then(Value::as_object_mut)? {
+/// Puts each skill's preset under its own keys.
+pub(super) fn expand(settings: &mut Value, compiler: &mut Compiler<'_>) {
+    for (id, skill) in
+        settings.get_mut("skills").and_then(Value::as_object_mut).into_iter().flatten()
+    {
         let Some(name) = skill.get("preset").and_then(Value::as_str).map(str::to_owned) else {
             continue;
         };
@@ -35,21 +36,13 @@ pub(super) fn expand(settings: &mut Value, compiler: &mut Compiler<'_>) -> Optio
                 });
             };
             let requires = preset.shift_remove("requires").unwrap_or_default();
-            let path = preset.shift_remove("health");
             compiler.at("with", |compiler| {
                 check_with(&name, &preset, &requires, &skill["with"], compiler)
             });
             let own = std::mem::replace(skill, preset.into());
             merge(skill, own);
-            if let (None, Some(Value::String(path)), Some(with)) =
-                (&health, path, skill.get("with").cloned().or(Some(Map::new().into())))
-            {
-                health =
-                    compiler.setting_with(&path, &serde_json::from_value(with).unwrap_or_default());
-            }
         });
     }
-    health
 }
 
 /// Maps merge; anything else replaces.

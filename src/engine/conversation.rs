@@ -125,23 +125,10 @@ fn exchange(turn: &Turn, task: &Task) -> Option<[Entry; 2]> {
         state if state.is_paused() => &task.status.message.as_ref()?.parts,
         _ => return None,
     };
-    let mut asked = turn.input.message.parts.clone();
-    if asked.iter().all(|part| part.as_data().is_none()) {
-        asked.extend(
-            turn.input
-                .platform
-                .iter()
-                .filter_map(|platform| platform.arguments.clone().map(Part::data)),
-        );
-    }
     // Chat servers refuse an empty message, which is all that a lone file would leave.
-    let content = |parts| {
-        Some(Part::prose_of(parts))
-            .filter(|text| !text.is_empty())
-            .unwrap_or_else(|| "(a file)".into())
-    };
+    let content = |text: Text| if text.is_empty() { "(a file)".into() } else { text };
     Some([
-        Entry { role: "user", content: content(&asked) },
-        Entry { role: "assistant", content: content(reply) },
+        Entry { role: "user", content: content(turn.input.prompt()) },
+        Entry { role: "assistant", content: content(Part::prose_of(reply)) },
     ])
 }

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexMap;
-
 use super::escape::Place;
 use super::request::Base;
-use super::rule::End;
+use super::rule::{End, Rule};
 use super::spec::{self, Rules};
 use super::step::{Handles, Step};
 use super::value::Value;
@@ -41,6 +39,9 @@ pub struct Compiler<'a> {
     pub(super) path: Vec<String>,
     pub(super) with: Value,
     pub(super) with_names: Vec<String>,
+    pub(super) note_names: BTreeSet<String>,
+    /// `origin` and `path` of `agent.url`.
+    pub(super) agent: Value,
     pub(super) locals: Vec<String>,
     /// The variables, plain and dotted, that templates have used since it was last emptied.
     pub(super) used: BTreeSet<String>,
@@ -59,6 +60,8 @@ impl<'a> Compiler<'a> {
             path: Vec::new(),
             with: Value::Map(Vec::new()),
             with_names: Vec::new(),
+            note_names: BTreeSet::new(),
+            agent: Value::Missing,
             locals: Vec::new(),
             used: BTreeSet::new(),
             is_at_load: false,
@@ -114,14 +117,13 @@ impl<'a> Compiler<'a> {
         Some(template.constant()?.to_text()?.to_string())
     }
 
-    /// A setting that belongs to a skill, and so can use its `with`.
-    pub fn setting_with(&mut self, source: &str, with: &spec::Fields) -> Option<String> {
-        self.at("with", |this| this.set_with(with));
-        self.setting(source)
-    }
-
     /// The result can be run only if there were no mistakes.
     pub fn skill(&mut self, written: &spec::Skill, base: &Base) -> Mapping {
+        self.agent = Value::Map(vec![
+            ("origin".into(), Value::string(&base.url.origin().ascii_serialization())),
+            ("path".into(), Value::string(base.url.path().trim_end_matches('/'))),
+        ]);
+        self.note_names = written.rules().flat_map(|rule| rule.note.keys().cloned()).collect();
         self.at("with", |this| this.set_with(&written.with));
         if written.steps.contains_key(START) {
             self.at("steps", |this| this.at(START, |this| this.mistake("the skill's own `request` and `reply` are the step `start`; choose another name")));
@@ -129,14 +131,17 @@ impl<'a> Compiler<'a> {
         let names: Vec<_> =
             [START].into_iter().chain(written.steps.keys().map(String::as_str)).collect();
         let own = spec::Step {
+            before: written.before.clone(),
             request: written.request.clone(),
             reply: written.reply.clone(),
             format: written.format,
         };
         let top = self.path.clone();
-        let mut compiled = vec![self.step(&own, &own, &top, &names, base)];
+        let mut compiled = vec![self.step(START, &own, &own, &top, &names, base)];
         compiled.extend(written.steps.iter().map(|(name, step)| {
-            self.at("steps", |this| this.at(name, |this| this.step(step, &own, &top, &names, base)))
+            self.at("steps", |this| {
+                this.at(name, |this| this.step(name, step, &own, &top, &names, base))
+            })
         }));
         let cancel = written
             .cancel
@@ -149,8 +154,8 @@ impl<'a> Compiler<'a> {
             let reached = reachable(&steps, entry);
             let sees = |name: &str| reached.iter().any(|&step| used[step].contains(name));
             let (text, data, files) = (
-                sees("text") || sees("parts"),
-                sees("data") || sees("parts"),
+                sees("text") || sees("prompt") || sees("parts"),
+                sees("data") || sees("prompt") || sees("parts"),
                 sees("files") || sees("parts"),
             );
             steps[entry].accepts = Accepts {
@@ -170,11 +175,11 @@ impl<'a> Compiler<'a> {
             uses_history: used.iter().any(|used| used.contains("history")),
             uses_saved: used.iter().any(|used| used.contains("saved")),
         };
-        Mapping {
-            steps: names.into_iter().map(str::to_owned).zip(steps).collect::<IndexMap<_, _>>(),
-            cancel,
-            profile,
-        }
+        let health = written.health.as_ref().and_then(|path| {
+            let probe = self.at("health", |this| this.fixed_request(path, base))?;
+            Some(steps[0].request.lend_headers(probe))
+        });
+        Mapping { steps, cancel, profile, one_at_a_time: written.one_at_a_time, health }
     }
 
     fn set_with(&mut self, written: &spec::Fields) {
@@ -206,6 +211,7 @@ impl<'a> Compiler<'a> {
 
     fn step(
         &mut self,
+        name: &str,
         written: &spec::Step,
         start: &spec::Step,
         top: &[String],
@@ -215,8 +221,9 @@ impl<'a> Compiler<'a> {
         self.used.clear();
         let reply = written.reply.as_ref().or(start.reply.as_ref());
         let path = if written.reply.is_some() { self.path.clone() } else { top.to_vec() };
-        let rules = self.elsewhere(&path, |this| this.rules(reply, names));
+        let rules = self.elsewhere(&path, |this| this.reply(reply, names));
         let handles = Handles::new(&self.used, &format!("{reply:?}").replace("\\\"", "'"));
+        let before = self.at("before", |this| this.rules(written.before.as_ref(), names));
         if written.request.is_none() {
             self.vague_mistake("`request` is missing; write for example `request: { path: /chat, body: { message: \"{{ text }}\" } }`");
         }
@@ -224,22 +231,34 @@ impl<'a> Compiler<'a> {
             .at("request", |this| this.request(&written.request.clone().unwrap_or_default(), base));
         let format = written.format.or(start.format.filter(|_| written.reply.is_none()));
         (
-            Step { request, rules, format, accepts: Accepts::default(), handles },
+            Step {
+                name: name.into(),
+                before,
+                request,
+                rules,
+                format,
+                accepts: Accepts::default(),
+                handles,
+            },
             std::mem::take(&mut self.used),
         )
     }
 
-    fn rules(&mut self, written: Option<&Rules>, steps: &[&str]) -> Vec<super::rule::Rule> {
-        self.is_in_reply = true;
-        let rules = self.at("reply", |this| match written {
+    fn rules(&mut self, written: Option<&Rules>, steps: &[&str]) -> Vec<Rule> {
+        match written {
             None => Vec::new(),
-            Some(Rules::One(rule)) => vec![this.rule(rule, steps)],
+            Some(Rules::One(rule)) => vec![self.rule(rule, steps)],
             Some(Rules::Several(rules)) => rules
                 .iter()
                 .enumerate()
-                .map(|(position, rule)| this.at(position, |this| this.rule(rule, steps)))
+                .map(|(position, rule)| self.at(position, |this| this.rule(rule, steps)))
                 .collect(),
-        });
+        }
+    }
+
+    fn reply(&mut self, written: Option<&Rules>, steps: &[&str]) -> Vec<Rule> {
+        self.is_in_reply = true;
+        let rules = self.at("reply", |this| this.rules(written, steps));
         self.is_in_reply = false;
         match written {
             None => self.vague_mistake("`reply` is missing; say where the answer is, as in `reply: { message: \"{{ body.answer }}\" }`"),
@@ -270,7 +289,7 @@ fn reachable(steps: &[Step], entry: usize) -> BTreeSet<usize> {
     let (mut reached, mut open) = (BTreeSet::new(), vec![entry]);
     while let Some(step) = open.pop() {
         if reached.insert(step) {
-            open.extend(steps[step].rules.iter().filter_map(|rule| {
+            open.extend(steps[step].before.iter().chain(&steps[step].rules).filter_map(|rule| {
                 if let Some(End::Next { step, .. }) = rule.end { Some(step) } else { None }
             }));
         }
@@ -279,9 +298,7 @@ fn reachable(steps: &[Step], entry: usize) -> BTreeSet<usize> {
 }
 
 fn output_modes(written: &spec::Skill) -> Vec<String> {
-    let replies =
-        written.reply.iter().chain(written.steps.values().filter_map(|step| step.reply.as_ref()));
-    let any = |gives: fn(&spec::Rule) -> bool| replies.clone().flat_map(Rules::as_slice).any(gives);
+    let any = |gives: fn(&spec::Rule) -> bool| written.rules().any(gives);
     let modes = [
         (
             "text/plain",

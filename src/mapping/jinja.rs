@@ -5,8 +5,9 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Enumerator, Object, ObjectRepr};
+use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
+use url::Url;
 
 use super::value::Value;
 use crate::task::{Code, Content, Failure, Json, Kind};
@@ -30,13 +31,52 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     });
     environment.add_filter("b64encode", |text: &str| BASE64_STANDARD.encode(text));
     environment.add_filter("b64decode", b64decode);
+    environment.add_filter("join_text", join_text);
+    environment.add_filter("as_url", as_url);
     environment.add_function("reject", |reason: String| -> Result<bool, Error> {
-        Err(Error::from(ErrorKind::InvalidOperation)
-            .with_source(Failure::new(Code::Rejected, reason)))
+        Err(failing(Failure::new(Code::Rejected, reason)))
     });
     environment.remove_global("debug");
     environment
 });
+
+/// Model APIs give content as a string, or as a list of blocks of which some have `text`.
+fn join_text(content: minijinja::Value, separator: Option<&str>) -> minijinja::Value {
+    if !matches!(content.kind(), ValueKind::Seq | ValueKind::Iterable) {
+        return content;
+    }
+    let texts: Vec<_> = (content.try_iter().into_iter().flatten())
+        .filter_map(|block| {
+            if block.as_str().is_some() { Some(block) } else { block.get_attr("text").ok() }
+        })
+        .collect();
+    let texts: Vec<_> = texts.iter().filter_map(minijinja::Value::as_str).collect();
+    texts.join(separator.unwrap_or_default()).into()
+}
+
+/// A file as a `data:` URL, or its own URL. Some agents would read any other kind of address
+/// from their own disk or cloud storage.
+fn as_url(file: minijinja::Value) -> Result<String, Error> {
+    let member = |name| file.get_attr(name).ok().filter(|value| value.as_str().is_some());
+    if let Some(bytes) = member("bytes") {
+        let media_type = member("media_type").unwrap_or_else(|| "application/octet-stream".into());
+        return Ok(format!("data:{media_type};base64,{bytes}"));
+    }
+    let url = member("url").and_then(|url| Url::parse(url.as_str()?).ok());
+    url.filter(|url| matches!(url.scheme(), "http" | "https" | "data"))
+        .map(String::from)
+        .ok_or_else(|| {
+            failing(Failure::new(
+                Code::UnsupportedContent,
+                "a file needs bytes, or a URL that starts with http:// or https://",
+            ))
+        })
+}
+
+/// An error that ends the task in just this way.
+fn failing(failure: Failure) -> Error {
+    Error::from(ErrorKind::InvalidOperation).with_source(failure)
+}
 
 fn b64decode(text: &str) -> Result<String, Error> {
     let Some(Content::Bytes(standard)) = Content::base64(text.into()) else {

@@ -13,7 +13,7 @@ use super::scope::Variable;
 pub(super) struct Needs {
     pub(super) variables: BTreeSet<Variable>,
     pub(super) has_locals: bool,
-    /// `env`, `with` and `file`, as they were at load.
+    /// `env`, `with`, `agent` and `file`, as they were at load.
     pub(super) constants: Option<minijinja::Value>,
 }
 
@@ -36,6 +36,7 @@ impl Compiler<'_> {
                 ("env", _) => env.extend(self.env(code, member)),
                 ("file", _) => files = self.files(code),
                 ("with", _) => self.check_with(member),
+                ("agent", _) => self.check_agent(member),
                 (_, Some(variable)) => {
                     self.check_variable(variable, root, member);
                     needs.variables.insert(variable);
@@ -46,19 +47,20 @@ impl Compiler<'_> {
                     needs.has_locals |= root == "reject"
                 }
                 _ => {
-                    let known = Variable::ALL.iter().map(|(_, name)| *name).chain(["with", "env"]);
+                    let known =
+                        Variable::ALL.iter().map(|(_, name)| *name).chain(["with", "env", "agent"]);
                     self.mistake(format!(
                         "there is no variable `{root}`; {}",
                         suggestion(root, known)
                     ));
                 }
             }
-            has_constants |= matches!(root, "env" | "file" | "with");
+            has_constants |= matches!(root, "env" | "file" | "with" | "agent");
         }
         self.check_calls(code);
         needs.constants = has_constants.then(|| {
             let file = minijinja::Value::from_function(move |path: &str| files.get(path).map_or(minijinja::Value::UNDEFINED, |text| text.as_str().into()));
-            context! { env => minijinja::Value::from_pairs(env), with => jinja::import(self.with.clone()), file }
+            context! { env => minijinja::Value::from_pairs(env), with => jinja::import(self.with.clone()), agent => jinja::import(self.agent.clone()), file }
         });
         needs
     }
@@ -107,6 +109,12 @@ impl Compiler<'_> {
         }
     }
 
+    fn check_agent(&mut self, name: Option<&str>) {
+        if self.agent.is_missing() || !matches!(name, Some("origin" | "path")) {
+            self.mistake("`agent` has only `origin` and `path`, and only inside a skill");
+        }
+    }
+
     fn check_variable(&mut self, variable: Variable, name: &str, member: Option<&str>) {
         if self.is_at_load {
             return self.mistake(format!(
@@ -116,12 +124,15 @@ impl Compiler<'_> {
         if variable.is_from_reply() && !self.is_in_reply {
             return self.mistake(format!("`{name}` exists only in `reply`; keep the value there with `save`, and use `saved.NAME` here"));
         }
-        if let Some(member) = member
-            .filter(|member| variable == Variable::Saved && !self.saved_names.contains(*member))
-        {
-            let advice = suggestion(member, self.saved_names.iter().map(String::as_str));
+        let (action, known) = match variable {
+            Variable::Saved => ("save", &self.saved_names),
+            Variable::Notes => ("note", &self.note_names),
+            _ => return,
+        };
+        if let Some(member) = member.filter(|member| !known.contains(*member)) {
+            let advice = suggestion(member, known.iter().map(String::as_str));
             self.mistake(format!(
-                "no rule saves `{member}`; add `save: {{ {member}: … }}` to a rule, or {advice}"
+                "no rule {action}s `{member}`; add `{action}: {{ {member}: … }}` to a rule, or {advice}"
             ));
         }
     }

@@ -106,6 +106,13 @@ impl Request {
         Ok(request)
     }
 
+    /// Gives another request those of this one's headers that need no task.
+    pub(super) fn lend_headers(&self, mut other: http::Request<()>) -> http::Request<()> {
+        other.headers_mut().clone_from(&self.fixed_headers);
+        other.headers_mut().remove(CONTENT_TYPE);
+        other
+    }
+
     /// False if a saved value would be left out, which could widen what the request applies to.
     pub(super) fn has_saved_values(&self, scope: &Arc<Scope>) -> bool {
         let mut templates: Vec<_> = self.headers.iter().map(|(_, template)| template).collect();
@@ -301,7 +308,7 @@ impl Compiler<'_> {
         Target::Printed { base: Box::new(base.clone()), path, query }
     }
 
-    fn fields(&mut self, fields: &Fields) -> Vec<(String, Template)> {
+    pub(super) fn fields(&mut self, fields: &Fields) -> Vec<(String, Template)> {
         fields
             .iter()
             .map(|(name, value)| (name.clone(), self.at(name, |this| this.template(value))))

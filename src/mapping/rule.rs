@@ -24,16 +24,25 @@ pub(super) struct Rule {
     append: Option<Template>,
     replace: Option<Template>,
     progress: Option<Template>,
+    note: Vec<(String, Template)>,
     save: Vec<(String, Template)>,
     pub(super) end: Option<End>,
 }
 
 pub(super) enum End {
     Complete(Box<Completion>),
-    Pause { question: Template, for_sign_in: bool, resume: Option<String> },
+    Pause {
+        question: Template,
+        details: Option<Box<Template>>,
+        for_sign_in: bool,
+        resume: Option<String>,
+    },
     Fail(Template),
     Reject(Template),
-    Next { step: usize, after: Option<Template> },
+    Next {
+        step: usize,
+        after: Option<Template>,
+    },
 }
 
 pub(super) struct Completion {
@@ -67,6 +76,10 @@ impl Rule {
         scope: &mut Arc<Scope>,
         doubt: Option<&Failure>,
     ) -> Result<Option<Ending>, Failure> {
+        for (name, template) in &self.note {
+            let value = template.render(scope)?;
+            Arc::make_mut(scope).note(name, value);
+        }
         self.save(scope)?;
         if doubt.is_none() {
             stream(scope, self.append.as_ref(), Progress::append)?;
@@ -102,14 +115,17 @@ impl Rule {
             Some(End::Reject(template)) => Outcome::Rejected(
                 reason(template, scope).unwrap_or_else(|| "the agent declined the task".into()),
             ),
-            Some(End::Pause { question, for_sign_in, resume }) => {
+            Some(End::Pause { question, details, for_sign_in, resume }) => {
                 let stock = if *for_sign_in {
                     "The agent needs you to sign in."
                 } else {
                     "The agent needs more input."
                 };
                 let question = part(&question.render(scope)?)?.unwrap_or_else(|| Part::text(stock));
-                let pause = Pause { question: vec![question], resume: resume.clone() };
+                let mut pause = Pause { question: vec![question], resume: resume.clone() };
+                if let Some(details) = details {
+                    pause.question.extend(data_part(details, scope)?);
+                }
                 if *for_sign_in {
                     Outcome::AuthRequired(pause)
                 } else {
@@ -149,14 +165,7 @@ impl Completion {
             }
         }
         if let Some(data) = &self.data {
-            let value = data.render(scope)?;
-            let lost_every_key = matches!((&value, data), (Value::Map(found), Template::Map(wanted)) if found.is_empty() && !wanted.is_empty());
-            if !(value.is_absent()
-                || lost_every_key
-                || (value.kind() == Some(Kind::Text) && !value.is_true()))
-            {
-                answer.attachments.push(Part::data(value.to_json()?));
-            }
+            answer.attachments.extend(data_part(data, scope)?);
         }
         for file in self
             .files
@@ -200,6 +209,16 @@ fn stream(
     Ok(())
 }
 
+/// Nothing for a missing, null or empty text, or for an object that lost every key.
+fn data_part(data: &Template, scope: &Arc<Scope>) -> Result<Option<Part>, Failure> {
+    let value = data.render(scope)?;
+    let is_empty = match (&value, data) {
+        (Value::Map(found), Template::Map(wanted)) => found.is_empty() && !wanted.is_empty(),
+        _ => value.is_absent() || (value.kind() == Some(Kind::Text) && !value.is_true()),
+    };
+    Ok(if is_empty { None } else { Some(Part::data(value.to_json()?)) })
+}
+
 /// Text as text, a list or an object as data, and nothing for what is missing or empty.
 fn part(value: &Value) -> Result<Option<Part>, Failure> {
     match value.is_container() {
@@ -239,20 +258,13 @@ impl Compiler<'_> {
             append: self.action("append", &written.append),
             replace: self.action("replace", &written.replace),
             progress: self.action("progress", &written.progress),
-            save: written
-                .save
-                .iter()
-                .map(|(name, value)| {
-                    (
-                        name.clone(),
-                        self.at("save", |this| this.at(name, |this| this.template(value))),
-                    )
-                })
-                .collect(),
+            note: self.at("note", |this| this.fields(&written.note)),
+            save: self.at("save", |this| this.fields(&written.save)),
             end,
         };
         if rule.end.is_none()
             && rule.save.is_empty()
+            && rule.note.is_empty()
             && [&rule.append, &rule.replace, &rule.progress].iter().all(|action| action.is_none())
         {
             self.vague_mistake("this rule does nothing; give it an action such as `message`, `append`, `done: true` or `fail`");
@@ -280,13 +292,14 @@ impl Compiler<'_> {
         if after.as_ref().and_then(Template::constant).is_some_and(|after| pause(after).is_none()) {
             self.at("after", |this| this.mistake("write a time such as 500ms or 2s"));
         }
-        let (message, data, files) = (
+        let (message, mut data, files) = (
             self.action("message", &written.message),
             self.action("data", &written.data),
             self.action("files", &written.files),
         );
-        let completes = written.done || message.is_some() || data.is_some() || files.is_some();
         let pauses = written.ask.is_some() || written.sign_in.is_some();
+        let mut details = data.take_if(|_| pauses).map(Box::new);
+        let completes = written.done || message.is_some() || data.is_some() || files.is_some();
         if written.direct && !completes {
             self.at("direct", |this| {
                 this.mistake("`direct` belongs beside `message`, `data` or `files`")
@@ -299,15 +312,18 @@ impl Compiler<'_> {
                 )
             });
         }
-        let pause = |for_sign_in| {
-            move |question| End::Pause { question, for_sign_in, resume: written.next.clone() }
+        let mut pause = |question, for_sign_in| End::Pause {
+            question,
+            details: details.take(),
+            for_sign_in,
+            resume: written.next.clone(),
         };
         let ends = [
             completes.then(|| {
                 End::Complete(Box::new(Completion { message, data, files, direct: written.direct }))
             }),
-            self.action("ask", &written.ask).map(pause(false)),
-            self.action("sign_in", &written.sign_in).map(pause(true)),
+            self.action("ask", &written.ask).map(|question| pause(question, false)),
+            self.action("sign_in", &written.sign_in).map(|question| pause(question, true)),
             self.action("fail", &written.fail).map(End::Fail),
             self.action("reject", &written.reject).map(End::Reject),
             next.filter(|_| !pauses).map(|step| End::Next { step, after }),

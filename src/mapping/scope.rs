@@ -18,6 +18,9 @@ pub struct Scope {
     input: Arc<Input>,
     history: Json,
     pub(super) saved: Saved,
+    /// Kept in minijinja's form, so that reading one costs the same however large it is.
+    notes: minijinja::Value,
+    step: Option<Arc<str>>,
     pub(super) progress: Option<Progress>,
     /// The size of the answer that has been streamed.
     pub(super) streamed: usize,
@@ -63,9 +66,9 @@ macro_rules! variables {
 }
 
 variables! {
-    Text "text" Data "data" Files "files" Parts "parts" Skill "skill" TaskId "task_id" ContextId "context_id"
+    Text "text" Prompt "prompt" Data "data" Files "files" Parts "parts" Skill "skill" TaskId "task_id" ContextId "context_id"
     MessageId "message_id" Caller "caller" Metadata "metadata" Input "input" Context "context"
-    Conversation "conversation" History "history" Saved "saved"
+    Conversation "conversation" History "history" Saved "saved" Notes "notes" Step "step"
     Status "status" Headers "headers" Body "body" Raw "raw" Bytes "bytes" Event "event" Answer "answer" Closed "closed"
 }
 
@@ -105,11 +108,27 @@ impl Scope {
         Value::Map(entries.filter(|(_, value)| !value.is_missing()).collect()).to_json()
     }
 
+    /// Forgets the reply to the step before.
+    pub(super) fn begin_step(&mut self, name: Arc<str>) {
+        (self.step, self.reply, self.frame) = (Some(name), None, Frame::default());
+    }
+
+    pub(super) fn note(&mut self, name: &str, value: Value) {
+        let names = self.notes.try_iter().into_iter().flatten();
+        let others = names
+            .filter(|other| other.as_str() != Some(name))
+            .filter_map(|other| Some((other.clone(), self.notes.get_item(&other).ok()?)));
+        self.notes =
+            minijinja::Value::from_pairs(others.chain([(name.into(), jinja::import(value))]));
+    }
+
     fn of(turn: &Turn, saved: Saved) -> Self {
         Self {
             input: turn.input.clone(),
             history: turn.history.clone(),
             saved,
+            notes: minijinja::Value::UNDEFINED,
+            step: None,
             progress: None,
             streamed: 0,
             reply: None,
@@ -126,6 +145,7 @@ impl Scope {
             |bytes: &[u8]| simdutf8::basic::from_utf8(bytes).map_or(Value::Missing, Value::string);
         match variable {
             Variable::Text => Value::Text(input.message.text()),
+            Variable::Prompt => Value::Text(input.prompt()),
             Variable::Data => self.data(),
             Variable::Files => Value::List(
                 input.message.parts.iter().filter(|part| part.is_file()).map(part).collect(),
@@ -146,6 +166,8 @@ impl Scope {
             Variable::Conversation => Value::string(&input.owner.conversation(&input.context_id)),
             Variable::History => Value::Json(self.history.clone()),
             Variable::Saved => Value::Json(self.saved.all.clone()),
+            Variable::Notes => Value::Computed(self.notes.clone()),
+            Variable::Step => self.step.as_deref().map_or(Value::Missing, Value::string),
             Variable::Status => self
                 .reply
                 .as_ref()

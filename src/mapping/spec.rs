@@ -30,6 +30,8 @@ pub struct Skill {
     pub preset: Option<String>,
     /// Values for the templates, as `with.NAME`.
     pub with: Fields,
+    /// Rules that are tried before the request. If one ends the step, the request is not sent.
+    pub before: Option<Rules>,
     pub request: Option<Request>,
     pub reply: Option<Rules>,
     pub format: Option<Format>,
@@ -37,11 +39,17 @@ pub struct Skill {
     pub steps: IndexMap<String, Step>,
     /// Sent when a task is cancelled or times out.
     pub cancel: Option<Request>,
+    /// The turns of one conversation wait for each other, for a server that would mix them up.
+    pub one_at_a_time: bool,
+    /// The server's health path, which is used when `agent.health` is left out.
+    pub health: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Step {
+    /// Rules that are tried before the request. If one ends the step, the request is not sent.
+    pub before: Option<Rules>,
     pub request: Option<Request>,
     /// The rules of the skill itself if left out.
     pub reply: Option<Rules>,
@@ -90,7 +98,7 @@ pub struct Rule {
     pub when: Option<Value>,
     /// Completes with this text, in place of any that was streamed.
     pub message: Option<Value>,
-    /// Completes with this data.
+    /// Completes with this data or, beside `ask` or `sign_in`, adds it to the question.
     pub data: Option<Value>,
     /// Completes with these files: `{name, media_type}` with `url` or `bytes`.
     pub files: Option<Value>,
@@ -116,14 +124,19 @@ pub struct Rule {
     pub progress: Option<Value>,
     /// Values to keep, as `saved.NAME`. Null clears one.
     pub save: Fields,
+    /// Values to keep until this turn ends, as `notes.NAME`.
+    pub note: Fields,
 }
 
 impl Skill {
     /// The names that any rule saves.
     pub fn saved_names(&self) -> impl Iterator<Item = &str> {
-        let replies =
-            self.reply.iter().chain(self.steps.values().filter_map(|step| step.reply.as_ref()));
-        replies.flat_map(Rules::as_slice).flat_map(|rule| rule.save.keys()).map(String::as_str)
+        self.rules().flat_map(|rule| rule.save.keys()).map(String::as_str)
+    }
+
+    pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {
+        let of_steps = self.steps.values().flat_map(|step| [&step.before, &step.reply]);
+        [&self.before, &self.reply].into_iter().chain(of_steps).flatten().flat_map(Rules::as_slice)
     }
 }
 

@@ -16,6 +16,8 @@ use super::xml;
 use crate::task::{Accepts, Code, Failure, Json, Kind, Saved};
 
 pub struct Step {
+    pub name: Arc<str>,
+    pub(super) before: Vec<Rule>,
     pub(super) request: Request,
     pub(super) rules: Vec<Rule>,
     pub format: Option<Format>,
@@ -41,6 +43,16 @@ pub enum Syntax {
 }
 
 impl Step {
+    /// Runs the rules that come before the request, which is sent unless one ends the step.
+    pub fn enter(
+        &self,
+        scope: &mut Arc<Scope>,
+        saved: &mut Saved,
+    ) -> Result<Option<Ending>, Failure> {
+        Arc::make_mut(scope).begin_step(self.name.clone());
+        act(&self.before, scope, saved, None, &mut |_| {})
+    }
+
     pub fn request(&self, scope: &Arc<Scope>) -> Result<Outgoing, Failure> {
         self.request.render(scope)
     }
@@ -65,24 +77,8 @@ impl Step {
         });
         Arc::make_mut(scope).frame = frame;
         let bad_status = scope.reply.as_deref().and_then(bad_status);
-        let has_bad_status = bad_status.is_some();
         let doubt = bad_status.or_else(|| self.handles.unhandled_error(scope));
-        for (position, rule) in self.rules.iter().enumerate() {
-            // The status says more than a condition that cannot be worked out on an error page.
-            if !rule
-                .matches(scope, has_bad_status)
-                .or_else(|error| if has_bad_status { Ok(false) } else { Err(error) })?
-            {
-                continue;
-            }
-            matched(position);
-            let ending = rule.act(scope, doubt.as_ref());
-            saved.clone_from(&scope.saved);
-            if !matches!(ending, Ok(None)) {
-                return ending;
-            }
-        }
-        doubt.map_or(Ok(None), Err)
+        act(&self.rules, scope, saved, doubt, matched)
     }
 
     /// The failure for a reply that no rule ended.
@@ -149,6 +145,33 @@ impl Handles {
             },
         )
     }
+}
+
+/// Every rule that matches acts, in order, until one ends the step. Failing that, `doubt` does.
+fn act(
+    rules: &[Rule],
+    scope: &mut Arc<Scope>,
+    saved: &mut Saved,
+    doubt: Option<Failure>,
+    matched: &mut dyn FnMut(usize),
+) -> Result<Option<Ending>, Failure> {
+    let has_bad_status = scope.reply.as_ref().is_some_and(|reply| !reply.status.is_success());
+    for (position, rule) in rules.iter().enumerate() {
+        // The status says more than a condition that cannot be worked out on an error page.
+        if !rule
+            .matches(scope, has_bad_status)
+            .or_else(|error| if has_bad_status { Ok(false) } else { Err(error) })?
+        {
+            continue;
+        }
+        matched(position);
+        let ending = rule.act(scope, doubt.as_ref());
+        saved.clone_from(&scope.saved);
+        if !matches!(ending, Ok(None)) {
+            return ending;
+        }
+    }
+    doubt.map_or(Ok(None), Err)
 }
 
 fn bad_status(reply: &Reply) -> Option<Failure> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use minijinja::{Environment, ErrorKind};
 use serde_json::Value as Written;
 
@@ -12,7 +13,7 @@ use super::jinja::{self, ENVIRONMENT};
 use super::names::Needs;
 use super::scope::Scope;
 use super::value::Value;
-use crate::task::{Failure, Json, Text};
+use crate::task::{Failure, Json, Kind, Text};
 
 /// Instructions that one script may run, which bounds its loops.
 const FUEL: u64 = 5_000_000;
@@ -26,6 +27,8 @@ pub(super) enum Template {
     Script(Box<Script>),
     List(Vec<Self>),
     Map(Vec<(Name, Self)>),
+    /// The members of several objects; the last of a name counts.
+    Merge(Vec<Self>),
     If(Expression, Box<Self>),
     For(Arc<str>, Expression, Box<Self>),
 }
@@ -85,6 +88,7 @@ impl Template {
                 }
                 Ok(Value::Map(values))
             }
+            Self::Merge(objects) => merge(objects, scope),
             Self::If(condition, then) if condition.evaluate(scope)?.is_true() => then.render(scope),
             Self::If(..) => Ok(Value::Missing),
             Self::For(name, items, each) => {
@@ -120,7 +124,7 @@ impl Template {
             Self::Pieces(pieces, _) => pieces
                 .iter()
                 .any(|piece| matches!(piece, Piece::Printed(expression, _) if wanted(expression))),
-            Self::List(items) => items.iter().any(|item| item.any(wanted)),
+            Self::List(items) | Self::Merge(items) => items.iter().any(|item| item.any(wanted)),
             Self::Map(entries) => entries.iter().any(|(_, value)| value.any(wanted)),
             Self::If(_, then) => then.any(wanted),
             Self::For(_, items, each) => wanted(items) || each.any(wanted),
@@ -161,6 +165,23 @@ impl Script {
             _ => self.origin.error(&error),
         })
     }
+}
+
+fn merge(objects: &[Template], scope: &Arc<Scope>) -> Result<Value, Failure> {
+    let mut members = IndexMap::new();
+    for template in objects {
+        let object = template.render(scope)?.to_json()?;
+        if !matches!(object.kind(), Kind::Object | Kind::Null) {
+            let mut failure = Failure::internal("`$merge` takes only objects");
+            template.any(&mut |Expression { origin, .. }| {
+                failure = origin.failure(format!("`{}` must be a JSON object", origin.source));
+                true
+            });
+            return Err(failure);
+        }
+        members.extend(object.entries().map(|(name, value)| (name.into(), Value::Json(value))));
+    }
+    Ok(Value::Map(members.into_iter().collect()))
 }
 
 fn print(pieces: &[Piece], place: Place, scope: &Arc<Scope>) -> Result<Value, Failure> {
@@ -354,10 +375,16 @@ impl Compiler<'_> {
         let condition =
             map.get("$if").map(|written| self.at("$if", |this| this.condition(written)));
         self.is_conditional |= condition.is_some();
+        // What the config itself switches off does not count as seen by the skill.
+        let is_off =
+            condition.as_ref().and_then(Expression::constant).is_some_and(|holds| !holds.is_true());
+        let used_before = is_off.then(|| self.used.clone());
         let mut template = match map.get("$value") {
             Some(value) => self.at("$value", |this| this.template(value)),
             None => {
-                let entries = map.iter().filter(|(key, _)| !matches!(key.as_str(), "$for" | "$if"));
+                let entries = map
+                    .iter()
+                    .filter(|(key, _)| !matches!(key.as_str(), "$for" | "$if" | "$merge"));
                 Template::Map(
                     entries
                         .map(|(key, value)| {
@@ -367,6 +394,17 @@ impl Compiler<'_> {
                 )
             }
         };
+        if let Some(others) = map.get("$merge") {
+            let mut objects = match self.at("$merge", |this| this.template(others)) {
+                Template::List(objects) => objects,
+                object => vec![object],
+            };
+            objects.push(template);
+            template = Template::Merge(objects);
+        }
+        if let Some(used) = used_before {
+            self.used = used;
+        }
         self.locals.truncate(outer.0);
         self.is_conditional = outer.1;
         if let Some(condition) = condition {

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use http::{Extensions, HeaderMap};
 
-use super::{Caller, Json, JsonError, Kind, Message, Owner};
+use super::{Caller, Json, JsonError, Kind, Message, Owner, Part, Text};
 
 /// One message to a skill, with what is remembered of its conversation.
 pub struct Turn {
@@ -33,6 +33,18 @@ pub struct Input {
     /// Of the request; the message has its own.
     pub metadata: Option<Json>,
     pub platform: Option<Platform>,
+}
+
+impl Input {
+    /// The text, and any data as JSON text, for an agent that takes only text.
+    pub fn prompt(&self) -> Text {
+        let parts = &self.message.parts;
+        let has_data = parts.iter().any(|part| part.as_data().is_some());
+        match self.platform.as_ref().and_then(|platform| platform.arguments.clone()) {
+            Some(data) if !has_data => Part::prose_of(&[parts, &[Part::data(data)][..]].concat()),
+            _ => Part::prose_of(parts),
+        }
+    }
 }
 
 /// What only a task from the platform has.
