@@ -97,9 +97,9 @@ def _large_task(call: Callable[[Job], Call], _seconds: float) -> list[str]:
 
 
 def _sustained(call: Callable[[Job], Call], store: str, seconds: float) -> list[str]:
-    """Tasks of 32 KiB fill the store early, so the second half shows what still grows."""
-    with open_lab(jobs.summary(32 * KIB, 4 * KIB)) as lab:
-        load = Wrk(lab, lab.sidecar_on(store), call(lab.job))
+    """A small store is full early, so the second half shows what else grows."""
+    with open_lab(jobs.summary(300, 300)) as lab:
+        load = Wrk(lab, lab.sidecar_on(store, {"limits": {"retention": {"size": "4MiB"}}}), call(lab.job))
         load.sample()
         tasks, readings = 0, []
         for _ in range(4):
