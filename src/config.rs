@@ -121,7 +121,7 @@ impl Source {
         let public_url = settings
             .public_url
             .as_ref()
-            .and_then(|url| compiler.at("public_url", |compiler| agent::parse_url(url, compiler)));
+            .and_then(|url| compiler.at("public_url", |compiler| card::public_url(url, compiler)));
         settings.limits.check(compiler);
         let store = store::Location::read(settings.store.as_deref(), reader, compiler);
         let auth = auth::build(&settings, &store, &self.auth, reader, compiler);

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 
 use http::{Extensions, HeaderMap};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::detached::Detached;
@@ -41,6 +42,7 @@ pub struct Engine {
     retries: Retries,
     work: TaskTracker,
     is_closed: AtomicBool,
+    releasing: CancellationToken,
 }
 
 /// A message for a skill, in no particular protocol.
@@ -129,6 +131,7 @@ impl Engine {
             retries: Retries::default(),
             work: TaskTracker::new(),
             is_closed: AtomicBool::new(false),
+            releasing: CancellationToken::new(),
         });
         if !engine.store.is_shared() {
             engine.fail_orphans().await?;
@@ -270,6 +273,11 @@ impl Engine {
     /// From now on, a turn that would call the agent is refused. Retries still join theirs.
     pub fn refuse_new_turns(&self) {
         self.is_closed.store(true, Ordering::SeqCst);
+    }
+
+    /// Ends the subscriptions to tasks that are not running here, now or from when they pause.
+    pub fn release_subscribers(&self) {
+        self.releasing.cancel();
     }
 
     /// Ask after taking a place among the running work, so that a drain sees one or the other.

@@ -76,7 +76,11 @@ pub fn http_status(code: Code) -> StatusCode {
 pub fn json_response(status: StatusCode, write: impl FnOnce(&mut Writer)) -> Response<Body> {
     let mut out = Writer::default();
     write(&mut out);
-    let mut response = Response::new(out.into_pieces().into());
+    json_pieces(status, out.into_pieces())
+}
+
+fn json_pieces(status: StatusCode, pieces: Vec<Bytes>) -> Response<Body> {
+    let mut response = Response::new(pieces.into());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response

@@ -3,8 +3,10 @@ use std::sync::Arc;
 use url::Url;
 
 use super::Settings;
+use super::agent::parse_url;
 use crate::auth::{Auth, Methods, Sekuire};
 use crate::engine::Service;
+use crate::mapping::Compiler;
 use crate::protocol::card::{Address, Card, Scheme, SchemeKind, Signer};
 
 pub(super) fn build(
@@ -33,6 +35,15 @@ pub(super) fn build(
         agent_id: auth.sekuire().map(|sekuire| sekuire.agent_id.clone()),
         ..card
     }
+}
+
+/// Clients add paths to it, and anybody can read it.
+pub(super) fn public_url(written: &str, compiler: &mut Compiler<'_>) -> Option<Url> {
+    let url = parse_url(written, compiler)?;
+    if url.query().or(url.fragment()).or(url.password()).is_some() || !url.username().is_empty() {
+        compiler.mistake("write only a scheme, a host and a path here, with no query and no user");
+    }
+    Some(url)
 }
 
 /// A2A has no scheme for Sekuire's signatures, so that one is given as its session header.

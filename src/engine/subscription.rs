@@ -29,7 +29,7 @@ struct Attachment {
 }
 
 impl Subscription {
-    /// The next event; none after the last. An error means that the store failed, and ends the
+    /// The next event; none after the last. An error, of the store or a shutdown, ends the
     /// events. The future can be dropped, as when a heartbeat is due, without losing any.
     pub async fn next(&mut self) -> Option<Result<Event, Failure>> {
         loop {
@@ -49,7 +49,12 @@ impl Subscription {
                     }
                 }
                 Source::Store { seen } => {
-                    self.engine.store.changed(&seen.id, seen.revision).await;
+                    let changed = self.engine.store.changed(&seen.id, seen.revision);
+                    if self.engine.releasing.run_until_cancelled(changed).await.is_none() {
+                        return self.fail(Failure::overloaded(
+                            "this sidecar is shutting down; subscribe again",
+                        ));
+                    }
                     let stored = match self.engine.store.get(&seen.id).await {
                         Ok(Some(stored)) => stored,
                         Ok(None) => {

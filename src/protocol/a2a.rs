@@ -12,6 +12,7 @@ mod rest;
 mod stream;
 pub(super) mod write;
 
+use bytes::Bytes;
 use http::Response;
 use http::request::Parts;
 
@@ -19,8 +20,11 @@ use self::error::{Error, Problem};
 use super::Call;
 use super::card::Card;
 use super::push::Webhooks;
-use crate::http::{Body, MediaType};
-use crate::task::{Failure, Json};
+use crate::http::{Body, Budget, Charge, MediaType};
+use crate::task::{Code, Failure, Json, Writer};
+
+/// A reply up to this size is not counted against the memory budget.
+const SMALL_REPLY: usize = 64 * 1024;
 
 /// What A2A needs beside the engine.
 pub struct Endpoint<'a> {
@@ -179,13 +183,31 @@ fn require_v1(named: Option<Dialect>) -> Result<(), Error> {
 }
 
 /// The body, and the charge for its index.
-fn json_body(call: &Call<'_>) -> Result<(Json, crate::http::Charge), Error> {
+fn json_body(call: &Call<'_>) -> Result<(Json, Charge), Error> {
     let label = MediaType::of(&call.head.headers);
     if !label.0.is_empty() && !label.has_syntax("json") {
         return Err(Problem::Label.because("send the header Content-Type: application/json"));
     }
     call.json().map_err(|failure| match failure.code {
-        crate::task::Code::InvalidRequest => Problem::Parse.because(failure.message),
+        Code::InvalidRequest => Problem::Parse.because(failure.message),
         _ => failure.into(),
     })
+}
+
+fn charge(budget: &Budget, size: usize) -> Result<Charge, Failure> {
+    let mut charge = budget.charge();
+    charge.grow_to(size).map_err(|error| Failure::overloaded(error.to_string()))?;
+    Ok(charge)
+}
+
+/// Output that counts against the budget until it is sent. A small request can ask for a large
+/// task, any number of times, and then not read it.
+fn charged(budget: &Budget, out: Writer) -> Result<Vec<Bytes>, Failure> {
+    let (size, mut pieces) = (out.size(), out.into_pieces());
+    if size > SMALL_REPLY
+        && let Some(last) = pieces.last_mut()
+    {
+        *last = charge(budget, size)?.attach(std::mem::take(last));
+    }
+    Ok(pieces)
 }

@@ -7,8 +7,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Server;
 
-/// How long the last replies get to reach their callers. A subscription to a paused task would
-/// stay open for ever.
+/// How long the last replies get to reach their callers.
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
 /// Shutdown: take no new work, and let what is running finish.
@@ -72,6 +71,7 @@ impl Server {
 
     pub(super) async fn finish(&self) {
         self.drain.connections.close();
+        self.engine.release_subscribers();
         // A request that was still arriving may start a task after the others have ended.
         loop {
             self.idle().await;

@@ -1,8 +1,9 @@
 //! gRPC, for 1.0: each message is turned into its ProtoJSON form, and back.
 
+mod convert;
+
 use std::convert::Infallible;
 
-use a2a_pb::protojson as pb;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use bytes::{Buf, Bytes};
@@ -14,25 +15,15 @@ use http_body_util::StreamBody;
 use hyper::body::Frame;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use prost::Message;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use self::convert::{Decode, Encode, codec, unreadable};
 use super::error::{ERROR_INFO, Error, Problem};
 use super::operation::{Operation, Reply};
 use super::stream::{Events, Framing};
-use super::{Dialect, Endpoint, Method, named_version, require_v1};
+use super::{Dialect, Endpoint, Method, charge, named_version, require_v1};
 use crate::http::{Body, Charge, MediaType};
 use crate::protocol::{Call, add_failure_headers};
-use crate::task::{Code, Failure, Json, Kind, ToJson, Writer};
-
-/// Protobuf holds a JSON number as a double, which is exact for integers below this.
-const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
-
-/// A decoded message can be many times the size of its bytes, and is not counted as it grows.
-const EXPANSION: usize = 8;
-
-type Decode = fn(Bytes) -> Result<Bytes, Failure>;
-type Encode = fn(&mut Writer, Writer) -> Result<(), Failure>;
+use crate::task::{Json, Writer};
 
 pub(super) fn is_call(head: &Parts) -> bool {
     let label = MediaType::of(&head.headers);
@@ -63,39 +54,12 @@ async fn run(endpoint: &Endpoint<'_>, call: &Call<'_>) -> Result<Response<Body>,
     let mut framing = Messages { encode, error: None };
     Ok(respond(match operation.run(method, params).await? {
         Reply::Stream(events) => streamed(events, framing),
-        Reply::Value(write) => {
-            let mut out = Writer::default();
-            framing.event(&mut out, write);
-            let frames = [Frame::data(out.into_bytes()), framing.trailers()];
+        Reply::Value(value) => {
+            let pieces = value.render(|out, write| framing.event(out, write))?;
+            let frames = pieces.into_iter().map(Frame::data).chain([framing.trailers()]);
             Body::stream(StreamBody::new(stream::iter(frames).map(Ok::<_, Infallible>)))
         }
     }))
-}
-
-fn codec(method: Method) -> (Decode, Encode) {
-    type Config = pb::TaskPushNotificationConfig;
-    match method {
-        Method::Send => (decode::<pb::SendMessageRequest>, encode::<pb::SendMessageResponse>),
-        Method::Stream => (decode::<pb::SendMessageRequest>, encode::<pb::StreamResponse>),
-        Method::Get => (decode::<pb::GetTaskRequest>, encode::<pb::Task>),
-        Method::List => (decode::<pb::ListTasksRequest>, encode::<pb::ListTasksResponse>),
-        Method::Cancel => (decode::<pb::CancelTaskRequest>, encode::<pb::Task>),
-        Method::Subscribe => (decode::<pb::SubscribeToTaskRequest>, encode::<pb::StreamResponse>),
-        Method::SetWebhook => (decode::<Config>, encode::<Config>),
-        Method::GetWebhook => {
-            (decode::<pb::GetTaskPushNotificationConfigRequest>, encode::<Config>)
-        }
-        Method::ListWebhooks => (
-            decode::<pb::ListTaskPushNotificationConfigsRequest>,
-            encode::<pb::ListTaskPushNotificationConfigsResponse>,
-        ),
-        Method::DeleteWebhook => {
-            (decode::<pb::DeleteTaskPushNotificationConfigRequest>, |out, _| frame(out, &()))
-        }
-        Method::ExtendedCard => {
-            (decode::<pb::GetExtendedAgentCardRequest>, encode::<pb::AgentCard>)
-        }
-    }
 }
 
 fn params(call: &Call<'_>, decode: Decode) -> Result<(Json, Charge), Error> {
@@ -105,79 +69,9 @@ fn params(call: &Call<'_>, decode: Decode) -> Result<(Json, Charge), Error> {
         (Ok(1), _) => return Err(Problem::MethodNotFound.because("send the message uncompressed")),
         _ => return Err(Problem::InvalidRequest.because("the body must be one gRPC message")),
     }
-    let mut charge = call.budget.charge();
-    let exhausted = |error: crate::http::Exhausted| Failure::overloaded(error.to_string());
-    charge.grow_to(message.len() * EXPANSION).map_err(exhausted)?;
     let params = Json::parse(decode(message)?).map_err(unreadable)?;
+    let charge = charge(call.budget, params.source().len() + params.index_size())?;
     Ok((params, charge))
-}
-
-fn decode<M: Message + Default + Serialize>(message: Bytes) -> Result<Bytes, Failure> {
-    let mut json = Vec::with_capacity(message.len() + 128);
-    let mut writer = serde_json::Serializer::with_formatter(&mut json, WholeNumbers);
-    M::decode(message).map_err(unreadable)?.serialize(&mut writer).map_err(unreadable)?;
-    Ok(json.into())
-}
-
-fn unreadable(error: impl std::fmt::Display) -> Failure {
-    Failure::new(Code::InvalidRequest, format!("the message cannot be read: {error}"))
-}
-
-/// The caller's 42 arrives as a double, and an agent that wants an integer may refuse 42.0.
-struct WholeNumbers;
-
-impl serde_json::ser::Formatter for WholeNumbers {
-    fn write_f64<W: ?Sized + std::io::Write>(
-        &mut self,
-        out: &mut W,
-        number: f64,
-    ) -> std::io::Result<()> {
-        match number.fract() == 0.0 && number.abs() < EXACT_INTEGERS {
-            true => self.write_i64(out, number as i64),
-            false => serde_json::ser::CompactFormatter.write_f64(out, number),
-        }
-    }
-}
-
-fn encode<M: Message + DeserializeOwned>(out: &mut Writer, json: Writer) -> Result<(), Failure> {
-    let json = Json::parse_own(json.into_bytes())?;
-    let message: M = serde_json::from_slice(&ForProtobuf(json).to_bytes())
-        .map_err(|error| Failure::internal(format!("the reply does not fit gRPC: {error}")))?;
-    frame(out, &message)
-}
-
-fn frame(out: &mut Writer, message: &impl Message) -> Result<(), Failure> {
-    let message = message.encode_to_vec();
-    let length = u32::try_from(message.len())
-        .map_err(|_| Failure::internal("the reply is too large for gRPC"))?;
-    out.raw(&[0]);
-    out.raw(&length.to_be_bytes());
-    out.raw(&message);
-    Ok(())
-}
-
-/// JSON without what protobuf cannot hold. An integer that a double would round keeps its digits
-/// in a string, as ProtoJSON does with its own, and half a surrogate pair is replaced.
-struct ForProtobuf(Json);
-
-impl ToJson for ForProtobuf {
-    fn write(&self, out: &mut Writer) {
-        let json = &self.0;
-        match (json.kind(), json.as_id()) {
-            (Kind::Object, _) => out.object(|members| {
-                json.entries().for_each(|(key, value)| members.entry(&key, &Self(value)));
-            }),
-            (Kind::List, _) => out.list(json.items(), |out, item| Self(item).write(out)),
-            (Kind::Text, Some(text)) => text.write(out),
-            (Kind::Number, Some(digits)) if !fits_a_double(&digits) => digits.write(out),
-            _ => json.write(out),
-        }
-    }
-}
-
-fn fits_a_double(digits: &str) -> bool {
-    let limit = if digits.contains(['.', 'e', 'E']) { f64::INFINITY } else { EXACT_INTEGERS };
-    digits.parse::<f64>().is_ok_and(|number| number.abs() < limit)
 }
 
 struct Messages {
@@ -211,11 +105,11 @@ fn streamed(events: Box<Events>, framing: Messages) -> Body {
         if framing.error.is_none()
             && let Some(batch) = events.next(&mut framing).await
         {
-            return Some((Frame::data(batch.concat().into()), Some((events, framing))));
+            return Some((batch.into_iter().map(Frame::data).collect(), Some((events, framing))));
         }
-        Some((framing.trailers(), None))
+        Some((vec![framing.trailers()], None))
     });
-    Body::stream(StreamBody::new(frames.map(Ok::<_, Infallible>)))
+    Body::stream(StreamBody::new(frames.flat_map(stream::iter).map(Ok::<_, Infallible>)))
 }
 
 fn respond(body: Body) -> Response<Body> {

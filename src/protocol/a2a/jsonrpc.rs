@@ -8,7 +8,7 @@ use super::operation::{Operation, Reply};
 use super::stream::{Framing, sse_response};
 use super::{Dialect, Endpoint, Method, json_body, named_version, require_v1};
 use crate::http::Body;
-use crate::protocol::{Call, add_failure_headers, json_response};
+use crate::protocol::{Call, add_failure_headers, json_pieces, json_response};
 use crate::task::{Json, Kind, ToJson, Writer};
 
 /// An id is repeated in every event of a stream.
@@ -35,11 +35,17 @@ pub(super) async fn handle(endpoint: &Endpoint<'_>, call: &Call<'_>) -> Response
         Dialect::Sekuire => "jsonrpc-sekuire",
     };
     match (Operation { endpoint, call, dialect, protocol }).run(method, params).await {
-        Ok(Reply::Value(write)) => json_response(StatusCode::OK, |out| {
-            open(out, id, "result");
-            write(out);
-            out.raw(b"}");
-        }),
+        Ok(Reply::Value(value)) => {
+            let pieces = value.render(|out, write| {
+                open(out, id, "result");
+                write(out);
+                out.raw(b"}");
+            });
+            pieces.map_or_else(
+                |error| refuse(id, &error),
+                |pieces| json_pieces(StatusCode::OK, pieces),
+            )
+        }
         Ok(Reply::Stream(events)) => events.into_sse(Envelope::new(id)),
         // The 0.3 clients read nothing but a stream here, and would lose the reason.
         Err(error)

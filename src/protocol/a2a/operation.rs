@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::error::{Error, Problem};
 use super::fields::Fields;
 use super::stream::Events;
 use super::write::Extent;
-use super::{Dialect, Endpoint, Method, read};
+use super::{Dialect, Endpoint, Method, charged, read};
 use crate::engine;
+use crate::http::Budget;
 use crate::protocol::Call;
 use crate::store::Page;
 use crate::task::{Json, Owner, Task, Writer};
@@ -21,9 +24,17 @@ pub(super) struct Operation<'a> {
 }
 
 pub(super) enum Reply {
-    Value(Box<dyn FnOnce(&mut Writer) + Send>),
+    Value(Value),
     Stream(Box<Events>),
 }
+
+pub(super) struct Value {
+    write: Write,
+    /// Only for what can safely be asked for again.
+    budget: Option<Budget>,
+}
+
+type Write = Box<dyn FnOnce(&mut Writer) + Send>;
 
 impl Operation<'_> {
     pub(super) async fn run(&self, method: Method, params: Json) -> Result<Reply, Error> {
@@ -37,8 +48,8 @@ impl Operation<'_> {
 
     async fn run_other(&self, method: Method, params: &Fields) -> Result<Reply, Error> {
         match method {
-            Method::Get => self.get(params).await,
-            Method::List => self.list(params).await,
+            Method::Get => Ok(self.get(params).await?.within(self.call.budget)),
+            Method::List => Ok(self.list(params).await?.within(self.call.budget)),
             Method::Cancel => self.cancel(params).await,
             Method::Subscribe => self.subscribe(params).await,
             Method::SetWebhook => self.set_webhook(params).await,
@@ -66,7 +77,9 @@ impl Operation<'_> {
         }
         let (task, subscription) = engine.start(service, request).await?;
         Ok(match method {
-            Method::Stream => Reply::Stream(Events::new(dialect, task, extent, subscription)),
+            Method::Stream => {
+                Reply::Stream(Events::new(dialect, task, extent, subscription, self.call.budget))
+            }
             _ => Reply::value(move |out| dialect.tagged_task(out, &task, extent)),
         })
     }
@@ -112,7 +125,13 @@ impl Operation<'_> {
     async fn subscribe(&self, params: &Fields) -> Result<Reply, Error> {
         let id = params.required("id")?;
         let (task, subscription) = self.call.engine.subscribe(self.owner(), &id).await?;
-        Ok(Reply::Stream(Events::new(self.dialect, task, Extent::WHOLE, subscription)))
+        Ok(Reply::Stream(Events::new(
+            self.dialect,
+            task,
+            Extent::WHOLE,
+            subscription,
+            self.call.budget,
+        )))
     }
 
     async fn set_webhook(&self, params: &Fields) -> Result<Reply, Error> {
@@ -202,6 +221,25 @@ impl Operation<'_> {
 
 impl Reply {
     fn value(write: impl FnOnce(&mut Writer) + Send + 'static) -> Self {
-        Self::Value(Box::new(write))
+        Self::Value(Value { write: Box::new(write), budget: None })
+    }
+
+    fn within(self, budget: &Budget) -> Self {
+        match self {
+            Self::Value(value) => Self::Value(Value { budget: Some(budget.clone()), ..value }),
+            stream => stream,
+        }
+    }
+}
+
+impl Value {
+    /// `wrap` puts the binding's own framing around the value.
+    pub(super) fn render(self, wrap: impl FnOnce(&mut Writer, Write)) -> Result<Vec<Bytes>, Error> {
+        let mut out = Writer::default();
+        wrap(&mut out, self.write);
+        match &self.budget {
+            Some(budget) => Ok(charged(budget, out)?),
+            None => Ok(out.into_pieces()),
+        }
     }
 }

@@ -10,7 +10,7 @@ use super::operation::{Operation, Reply};
 use super::stream::Framing;
 use super::{Dialect, Endpoint, Method, json_body, named_version, query, require_v1};
 use crate::http::Body;
-use crate::protocol::{Call, add_failure_headers, json_response};
+use crate::protocol::{Call, add_failure_headers, json_pieces, json_response};
 use crate::task::{Failure, Json, Writer};
 
 const A2A_JSON: &str = "application/a2a+json";
@@ -47,20 +47,17 @@ pub(super) fn resource<'a>(verb: &http::Method, path: &'a str) -> Option<Resourc
 }
 
 pub(super) async fn handle(endpoint: &Endpoint<'_>, call: &Call<'_>) -> Response<Body> {
-    match run(endpoint, call).await {
-        Ok(Reply::Value(write)) => respond(call.head, StatusCode::OK, write),
-        Ok(Reply::Stream(events)) => events.into_sse(Bare),
-        Err(error) => refuse(call.head, &error),
-    }
+    run(endpoint, call).await.unwrap_or_else(|error| refuse(call.head, &error))
 }
 
 pub(super) fn refuse(head: &Parts, error: &Error) -> Response<Body> {
-    let mut response = respond(head, error.http_status(), |out| write_error(out, error));
+    let mut response =
+        labelled(head, json_response(error.http_status(), |out| write_error(out, error)));
     add_failure_headers(response.headers_mut(), &error.failure);
     response
 }
 
-async fn run(endpoint: &Endpoint<'_>, call: &Call<'_>) -> Result<Reply, Error> {
+async fn run(endpoint: &Endpoint<'_>, call: &Call<'_>) -> Result<Response<Body>, Error> {
     let Resource { method, ids } = resource(&call.head.method, endpoint.path(call.head))
         .ok_or_else(|| Problem::MethodNotFound.because("there is no such operation"))?;
     require_v1(named_version(call.head)?)?;
@@ -84,12 +81,17 @@ async fn run(endpoint: &Endpoint<'_>, call: &Call<'_>) -> Result<Reply, Error> {
         })
         .map_err(Failure::from)?,
     };
-    Operation { endpoint, call, dialect: Dialect::V1, protocol: "rest" }.run(method, params).await
+    let operation = Operation { endpoint, call, dialect: Dialect::V1, protocol: "rest" };
+    Ok(match operation.run(method, params).await? {
+        Reply::Stream(events) => events.into_sse(Bare),
+        Reply::Value(value) => {
+            labelled(call.head, json_pieces(StatusCode::OK, value.render(|out, write| write(out))?))
+        }
+    })
 }
 
 /// Some clients take only `application/json`, so A2A's own type goes to those that name it.
-fn respond(head: &Parts, status: StatusCode, write: impl FnOnce(&mut Writer)) -> Response<Body> {
-    let mut response = json_response(status, write);
+fn labelled(head: &Parts, mut response: Response<Body>) -> Response<Body> {
     let mut named = [ACCEPT, CONTENT_TYPE].into_iter().filter_map(|name| head.headers.get(name));
     if named.any(|value| value.to_str().is_ok_and(|value| value.contains(A2A_JSON))) {
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(A2A_JSON));

@@ -10,11 +10,11 @@ use http::{HeaderValue, Response};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 
-use super::Dialect;
 use super::error::Error;
 use super::write::{Extent, Ids};
+use super::{Dialect, charged};
 use crate::engine::Subscription;
-use crate::http::Body;
+use crate::http::{Body, Budget};
 use crate::task::{Event, State, Task, ToJson, Writer};
 
 /// Well under the 60 s after which nginx and common load balancers drop a silent connection.
@@ -32,6 +32,7 @@ pub(super) struct Events {
     /// Until the last event.
     subscription: Option<Subscription>,
     encoder: Encoder,
+    budget: Budget,
 }
 
 /// How a binding sets events apart.
@@ -57,9 +58,15 @@ impl Events {
         task: Task,
         extent: Extent,
         subscription: Subscription,
+        budget: &Budget,
     ) -> Box<Self> {
         let encoder = Encoder::new(dialect, &task);
-        Box::new(Self { snapshot: Some((task, extent)), subscription: Some(subscription), encoder })
+        Box::new(Self {
+            snapshot: Some((task, extent)),
+            subscription: Some(subscription),
+            encoder,
+            budget: budget.clone(),
+        })
     }
 
     /// Waits for an event, and gives it with those that are ready behind it; nothing after the
@@ -85,9 +92,15 @@ impl Events {
             let more = self.subscription.as_mut().filter(|_| out.size() < FRAME_SIZE);
             ready = more.and_then(|subscription| subscription.next().now_or_never().flatten());
             if ready.is_none() {
-                return Some(out.into_pieces());
+                break;
             }
         }
+        Some(charged(&self.budget, out).unwrap_or_else(|failure| {
+            let mut out = Writer::default();
+            framing.error(&mut out, failure.into());
+            self.subscription = None;
+            out.into_pieces()
+        }))
     }
 
     pub(super) fn into_sse(self: Box<Self>, framing: impl Framing) -> Response<Body> {
