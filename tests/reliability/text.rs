@@ -14,7 +14,7 @@ skills:
     request:
       path: "/json/x{{ text }}x"
       query: { q: "{{ text }}" }
-      headers: { x-text: "{{ 'é' ~ text }}" }
+      headers: { x-text: "{{ text ~ 'é' }}" }
       body: { whole: "{{ text }}", inside: "<{{ text }}>", computed: "{{ text ~ '' }}", script: "{% if text %}{{ text }}{% endif %}" }
     reply: { save: { kept: "{{ body.reply }}" }, next: form }
     steps:
@@ -89,7 +89,7 @@ fn relay(request: &Received) -> Reply {
             );
             assert_eq!(
                 percent_decoded(std::str::from_utf8(request.headers["x-text"].as_bytes()).unwrap()),
-                format!("é{text}")
+                format!("{text}é")
             );
             Reply::json(json!({ "reply": text }))
         }
