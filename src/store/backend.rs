@@ -80,7 +80,6 @@ impl Body {
         self.0.iter().map(Bytes::len).sum()
     }
 
-    /// One buffer that refers to no other.
     pub(super) fn joined(&self) -> Bytes {
         match &self.0[..] {
             [only] => only.clone(),

@@ -73,7 +73,8 @@ impl Backend for Memory {
     }
 
     async fn put(&self, record: Record, body: Body) -> Result<bool, StoreError> {
-        let body = (!record.spent).then(|| body.joined());
+        // A copy of the exact size, since spare capacity would not be counted.
+        let body = (!record.spent).then(|| Bytes::from(body.0.concat()));
         let mut tables = self.tables();
         if tables.revision(&record.id) + 1 != record.revision {
             return Ok(false);

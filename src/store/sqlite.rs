@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
 
 use self::aliases::Aliases;
 use self::batch::Queue;
@@ -27,6 +29,8 @@ pub struct Sqlite {
 impl Sqlite {
     /// Opens or creates the file, and holds its lock until the store is dropped.
     pub fn open(path: &Path, retention: Retention) -> Result<Self, OpenError> {
+        // Unless the signal is handled, a write past a limit on file sizes ends the process.
+        let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()));
         let aliases = Arc::new(Aliases::default());
         let tables = file::open(path, |db| Tables::new(db, aliases.clone()))?;
         Ok(Self { queue: Queue::start(tables, retention, path), aliases })

@@ -9,6 +9,7 @@ use a2a_sidecar::task::State;
 use futures_util::future::join_all;
 
 use crate::fixture::*;
+use crate::support::eventually;
 
 fn refusal(path: &Path) -> String {
     let error = Sqlite::open(path, ROOMY).err().expect("it opened").to_string();
@@ -53,7 +54,7 @@ async fn many_aliases_are_learnt_after_the_start() {
 
     let backend = open();
     assert!(backend.may_have_alias(10_000));
-    until("they are known", async || !backend.may_have_alias(10_001)).await;
+    eventually("they are known", async || !backend.may_have_alias(10_001)).await;
     assert!((0..10_001).all(|key| backend.may_have_alias(key)));
 }
 
@@ -114,6 +115,6 @@ async fn the_disk_use_stays_flat_at_ten_times_the_size() {
         join_all((0..4).map(write)).await;
         assert!(size_of_files(folder.path()) < 15 << 20);
     }
-    until("the log is emptied", async || size_of_files(folder.path()) < 5 << 20).await;
+    eventually("the log is emptied", async || size_of_files(folder.path()) < 5 << 20).await;
     assert!(has(&store, "199-3").await && !has(&store, "0-0").await);
 }

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use a2a_sidecar::store::{Memory, Query, Redis, RedisAddress, Retention, Sqlite, Store};
 use a2a_sidecar::task::{
@@ -88,12 +88,4 @@ pub async fn has(store: &Store, id: &str) -> bool {
 
 pub fn ids(tasks: &[Task]) -> Vec<&str> {
     tasks.iter().map(|task| &*task.id).collect()
-}
-
-pub async fn until(what: &str, condition: impl AsyncFn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !condition().await {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
 }

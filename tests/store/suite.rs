@@ -11,6 +11,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 
 use crate::fixture::*;
+use crate::support::eventually;
 
 macro_rules! for_every_store {
     ($($case:ident,)*) => {
@@ -209,7 +210,7 @@ async fn a_delivered_result_does_not_stay(kind: &Kind) {
     put(&store, task).await;
     // Another replica may be waiting for it.
     assert_eq!(has(&store, "t").await, store.is_shared());
-    until("it is gone", async || !has(&store, "t").await).await;
+    eventually("it is gone", async || !has(&store, "t").await).await;
     assert!(store.aliased(7).await.unwrap().is_empty());
 }
 
@@ -246,7 +247,7 @@ async fn a_value_with_a_lifetime_expires(kind: &Kind) {
     let write = async |key, lifetime| store.put_value(key, 0, "x".into(), Some(lifetime)).await;
     assert!(write("long", Duration::MAX).await.unwrap());
     assert!(write("short", Duration::from_millis(50)).await.unwrap());
-    until("it expires", async || store.value("short").await.unwrap().is_none()).await;
+    eventually("it expires", async || store.value("short").await.unwrap().is_none()).await;
     assert!(write("short", Duration::from_millis(50)).await.unwrap());
     assert!(!write("long", Duration::MAX).await.unwrap());
 }
@@ -298,7 +299,7 @@ async fn past_the_age_everything_but_running_tasks_goes(kind: &Kind) {
     let write = |number: usize| put(&store, task(&number.to_string(), State::Completed));
     join_all((0..1500).map(write)).await;
 
-    until("they are gone", async || store.list(&query()).await.unwrap().total == 1).await;
+    eventually("they are gone", async || store.list(&query()).await.unwrap().total == 1).await;
     assert!(has(&store, "running").await);
     assert!(store.value("conversation").await.unwrap().is_none());
     assert!(store.value("session").await.unwrap().is_some());
