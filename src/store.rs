@@ -17,7 +17,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 pub use self::backend::{
-    Backend, Body, Cursor, Listing, Query, Record, Retention, StoreError, Versioned,
+    Backend, Body, Cursor, Listing, Outage, Query, Record, Retention, StoreError, Versioned,
 };
 pub use self::memory::Memory;
 pub use self::redis::{Redis, RedisAddress};
@@ -51,8 +51,7 @@ impl Store {
         self.backend.is_shared()
     }
 
-    /// Why the store cannot be reached at the moment, for readiness.
-    pub fn outage(&self) -> Option<String> {
+    pub fn outage(&self) -> Option<Outage> {
         self.backend.outage()
     }
 

@@ -27,6 +27,7 @@ pub struct Metrics {
     first_chunk: Family<OfSkill, Histogram>,
     overhead: Family<OfSkill, Histogram>,
     running: Gauge,
+    store_is_reachable: Gauge,
     responses: Family<[(&'static str, u16); 1], Counter>,
     reloads: Counter,
     reload_failures: Counter,
@@ -63,6 +64,7 @@ impl Metrics {
 
     pub(super) fn encode(&self, server: &Server) -> String {
         self.running.set(server.engine.running() as i64);
+        self.store_is_reachable.set(server.engine.store().outage().is_none().into());
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_text::encode(&mut text, &self.registry);
@@ -81,6 +83,7 @@ impl Default for Metrics {
         let metrics = Self {
             tasks: add(to, "tasks", "Turns of tasks that have ended", Family::default()),
             running: add(to, "tasks_running", "Turns that are running", Gauge::default()),
+            store_is_reachable: add(to, "store_up", "0 while Redis is away", Gauge::default()),
             agent: add(to, "agent_seconds", "A turn's exchanges with the agent", slow()),
             first_chunk: add(to, "first_chunk_seconds", "Until the first streamed text", slow()),
             overhead: add(to, "overhead_seconds", "The rest of a turn's time", quick),

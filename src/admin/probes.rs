@@ -72,12 +72,16 @@ impl Probes {
         })
     }
 
-    /// The store is no blocker: with every replica unready, callers would get no answer at all
-    /// in place of a clear one.
+    /// The store blocks only until it is first reached, which halts a rollout with a wrong URL.
+    /// Later, with every replica unready, callers would get no answer in place of a clear one.
     async fn readiness(&self) -> Response<Body> {
         let server = &self.server;
         let blocker = if server.drain.is_leaving() {
             format!("draining, with {} running", server.engine.running())
+        } else if let Some(outage) = server.engine.store().outage()
+            && outage.since_start
+        {
+            format!("waiting for the store: {}", outage.cause)
         } else if let Some(agent) = &server.site.load_full().agent
             && let Err(reason) = agent.check().await
         {

@@ -13,8 +13,7 @@ pub trait Backend: Send + Sync + 'static {
         false
     }
 
-    /// Why the backend cannot be reached at the moment, in words that hold no secret.
-    fn outage(&self) -> Option<String> {
+    fn outage(&self) -> Option<Outage> {
         None
     }
 
@@ -50,6 +49,14 @@ pub trait Backend: Send + Sync + 'static {
         body: Bytes,
         lifetime: Option<Duration>,
     ) -> Result<bool, StoreError>;
+}
+
+/// A time in which the backend cannot be reached.
+pub struct Outage {
+    /// It holds no secret.
+    pub cause: String,
+    /// This process has never reached it, so the fault may be in its settings.
+    pub since_start: bool,
 }
 
 /// The fields by which a task is found.

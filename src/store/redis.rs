@@ -14,7 +14,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::address::RedisAddress;
 use self::link::{Link, SILENCE, milliseconds};
-use super::{Backend, Body, Cursor, Listing, Query, Record, Retention, StoreError, Versioned};
+use super::{
+    Backend, Body, Cursor, Listing, Outage, Query, Record, Retention, StoreError, Versioned,
+};
 use crate::task::{Owner, State, Timestamp};
 
 /// A replica that has not been heard for this long, while others were, is dead.
@@ -67,7 +69,7 @@ impl Backend for Redis {
         true
     }
 
-    fn outage(&self) -> Option<String> {
+    fn outage(&self) -> Option<Outage> {
         self.link.outage()
     }
 

@@ -38,13 +38,14 @@ def replica(sidecar, agent):
         admin = free_port()
         running = sidecar(CONFIG.format(name=name, agent=agent.url, store=store, admin=admin))
         running.readiness = lambda: http.get(f"http://127.0.0.1:{admin}/readyz")
+        running.metrics = lambda: http.get(f"http://127.0.0.1:{admin}/metrics").text
         return running
 
     return replica
 
 
 def ready(replica):
-    wait_until(lambda: replica.readiness().status_code == 200, "readiness")
+    wait_until(lambda: replica.readiness().status_code == 200 and "store_up 1" in replica.metrics(), "readiness")
     return replica
 
 
@@ -126,6 +127,7 @@ def test_an_outage_refuses_new_tasks_and_spares_running_ones(replica, valkey, ag
     long, short = send(a, "hold", wait=False), send(b, "slow", wait=False)
     valkey.kill()
     time.sleep(LEASE + 1)
+    assert a.readiness().status_code == 200 and "store_up 0" in a.metrics()
     # The other replica is back first, and finds a heartbeat that is older than the lease.
     a.child.send_signal(signal.SIGSTOP)
     valkey.start()

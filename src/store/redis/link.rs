@@ -1,6 +1,8 @@
 //! The connection to Redis, and the heartbeat that tests it and shows this replica to be alive.
 
-use std::sync::LazyLock;
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -9,7 +11,7 @@ use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisResult, Script};
 use tokio::sync::{Notify, watch};
 
 use super::RedisAddress;
-use crate::store::{FORMAT, Retention, StoreError};
+use crate::store::{FORMAT, Outage, Retention, StoreError};
 use crate::task::new_id;
 
 const BEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,6 +36,7 @@ pub(super) struct Link {
     prefix: String,
     /// Empty until the first attempt to connect has ended.
     state: watch::Sender<Option<Result<MultiplexedConnection, String>>>,
+    was_reached: AtomicBool,
     /// Brings the next heartbeat forward.
     trouble: Notify,
 }
@@ -46,6 +49,7 @@ impl Link {
             address,
             prefix: format!("a2a-sidecar:{{{}}}:", utf8_percent_encode(name, NON_ALPHANUMERIC)),
             state: watch::Sender::new(None),
+            was_reached: AtomicBool::new(false),
             trouble: Notify::new(),
         }
     }
@@ -82,18 +86,19 @@ impl Link {
         }
     }
 
-    pub(super) fn outage(&self) -> Option<String> {
-        match &*self.state.borrow() {
-            None => Some(format!("{}: not connected yet", self.address)),
-            Some(state) => state.as_ref().err().cloned(),
-        }
+    pub(super) fn outage(&self) -> Option<Outage> {
+        let cause = match &*self.state.borrow() {
+            None => format!("{}: not connected yet", self.address),
+            Some(state) => state.as_ref().err()?.clone(),
+        };
+        Some(Outage { cause, since_start: !self.was_reached.load(Ordering::Relaxed) })
     }
 
-    pub(super) async fn keep_up(self: std::sync::Arc<Self>) {
+    pub(super) async fn keep_up(self: Arc<Self>) {
         loop {
             let Err(cause) = self.connect_and_beat().await;
             let cause = format!("{}: {cause}", self.address);
-            if self.outage().as_ref() != Some(&cause) {
+            if self.outage().is_none_or(|known| known.cause != cause) {
                 tracing::error!("cannot use the task store, and will keep trying: {cause}");
             }
             self.state.send_replace(Some(Err(cause)));
@@ -101,7 +106,7 @@ impl Link {
         }
     }
 
-    async fn connect_and_beat(&self) -> Result<std::convert::Infallible, String> {
+    async fn connect_and_beat(&self) -> Result<Infallible, String> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT));
@@ -109,6 +114,7 @@ impl Link {
         let mut connection = (client.get_multiplexed_async_connection_with_config(&config).await)
             .map_err(|error| error.to_string())?;
         self.beat(&mut connection).await?;
+        self.was_reached.store(true, Ordering::Relaxed);
         self.state.send_replace(Some(Ok(connection.clone())));
         tracing::info!("connected to the task store at {}", self.address);
         loop {
