@@ -4,8 +4,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::error::Unspecified;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{
-    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RSA_PKCS1_SHA256,
-    RsaKeyPair,
+    ECDSA_P256_SHA256_FIXED_SIGNING, ECDSA_P384_SHA384_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair,
+    KeyPair, RSA_PKCS1_SHA256, RsaKeyPair,
 };
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -23,7 +23,7 @@ pub struct CardKey {
 }
 
 enum Key {
-    P256(EcdsaKeyPair),
+    Ecdsa(EcdsaKeyPair),
     Ed25519(Ed25519KeyPair),
     Rsa(RsaKeyPair),
 }
@@ -34,11 +34,12 @@ impl CardKey {
     /// `jku` is where [`Self::key_set`] is served. The error says what to write instead.
     pub fn new(der: &[u8], jku: &str) -> Result<Self, &'static str> {
         let key = EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_FIXED_SIGNING, der)
-            .map(Key::P256)
+            .or_else(|_| EcdsaKeyPair::from_private_key_der(&ECDSA_P384_SHA384_FIXED_SIGNING, der))
+            .map(Key::Ecdsa)
             .or_else(|_| Ed25519KeyPair::from_pkcs8_maybe_unchecked(der).map(Key::Ed25519))
             .or_else(|_| RsaKeyPair::from_pkcs8(der).map(Key::Rsa))
             .or_else(|_| RsaKeyPair::from_der(der).map(Key::Rsa))
-            .or(Err("use a P-256, Ed25519 or RSA key; `openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256` makes one"))?;
+            .or(Err("use a P-256, P-384, Ed25519 or RSA key; `openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256` makes one"))?;
         let (algorithm, mut public) = key.describe();
         let id = encode(digest(&SHA256, public.to_string().as_bytes()));
         let protected = json!({ "alg": algorithm, "typ": "JOSE", "kid": id, "jku": jku });
@@ -68,9 +69,12 @@ impl Key {
     /// The algorithm, and the public JWK with its members sorted, as its thumbprint needs them.
     fn describe(&self) -> (&'static str, Value) {
         match self {
-            Self::P256(key) => {
-                let (x, y) = key.public_key().as_ref()[1..].split_at(32);
-                ("ES256", json!({ "crv": "P-256", "kty": "EC", "x": encode(x), "y": encode(y) }))
+            Self::Ecdsa(key) => {
+                let point = &key.public_key().as_ref()[1..];
+                let (x, y) = point.split_at(point.len() / 2);
+                let (name, curve) =
+                    if x.len() == 32 { ("ES256", "P-256") } else { ("ES384", "P-384") };
+                (name, json!({ "crv": curve, "kty": "EC", "x": encode(x), "y": encode(y) }))
             }
             Self::Ed25519(key) => {
                 ("EdDSA", json!({ "crv": "Ed25519", "kty": "OKP", "x": encode(key.public_key()) }))
@@ -85,7 +89,7 @@ impl Key {
 
     fn sign(&self, message: &[u8]) -> Result<String, Unspecified> {
         match self {
-            Self::P256(key) => key.sign(&SystemRandom::new(), message).map(encode),
+            Self::Ecdsa(key) => key.sign(&SystemRandom::new(), message).map(encode),
             Self::Ed25519(key) => key.try_sign(message).map(encode),
             Self::Rsa(key) => {
                 let mut signature = vec![0; key.public_modulus_len()];

@@ -15,7 +15,10 @@ async fn the_card_offers_each_method_as_an_alternative() {
     let launch = Launch::new(&yaml).file("keys.json", Issuer::new("one").keys()).agent(&agent);
     let sidecar = with_tls(launch, &authority).start().await;
     let card = sidecar.call("GET", CARD).tls(tls_client(&authority, None)).send().await.json;
-    assert_eq!(card["security"], json!([{ "token": [] }, { "jwt": [] }, { "mtls": [] }, { "sekuire": [] }]));
+    assert_eq!(
+        card["security"],
+        json!([{ "token": [] }, { "jwt": [] }, { "mtls": [] }, { "sekuire": [] }])
+    );
     let schemes = &card["securitySchemes"];
     assert_eq!(schemes["jwt"]["httpAuthSecurityScheme"]["bearerFormat"], "JWT");
     assert!(schemes["mtls"]["mtlsSecurityScheme"].is_object());
@@ -27,10 +30,14 @@ async fn the_card_offers_each_method_as_an_alternative() {
 async fn a_signed_card_is_the_same_for_every_host_and_every_request() {
     let yaml = format!("{WHO}public_url: https://agents.test/chat\nsigning_key: card.key");
     let key = rcgen::KeyPair::generate().unwrap().serialize_pem();
-    let sidecar = Launch::new(&yaml).file("card.key", key).agent(&Agent::echo().await).start().await;
+    let sidecar =
+        Launch::new(&yaml).file("card.key", key).agent(&Agent::echo().await).start().await;
     let first = sidecar.get(CARD).await;
     assert!(first.json["signatures"][0]["signature"].is_string());
-    assert_eq!(sidecar.call("GET", CARD).header("host", "evil.example").send().await.text, first.text);
+    assert_eq!(
+        sidecar.call("GET", CARD).header("host", "evil.example").send().await.text,
+        first.text
+    );
     for path in ["/.well-known/jwks.json", "/chat/.well-known/jwks.json"] {
         let keys = sidecar.get(path).await.json;
         let members: Vec<_> = keys["keys"][0].as_object().unwrap().keys().collect();

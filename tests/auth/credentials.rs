@@ -47,7 +47,8 @@ pub fn assert_refused(sidecar: &Sidecar, answer: &Answer, reason: &str) {
 pub async fn reload(sidecar: &Sidecar, yaml: &str) {
     let before = sidecar.logged("reloaded the config").len();
     sidecar.launch.clone().file("next.yaml", yaml);
-    std::fs::rename(sidecar.launch.path("next.yaml"), sidecar.launch.path("a2a-sidecar.yaml")).unwrap();
+    std::fs::rename(sidecar.launch.path("next.yaml"), sidecar.launch.path("a2a-sidecar.yaml"))
+        .unwrap();
     eventually("the reload", async || sidecar.logged("reloaded the config").len() > before).await;
 }
 
@@ -66,7 +67,9 @@ impl Issuer {
         let key = match algorithm {
             Algorithm::ES256 => EncodingKey::from_ec_der(&generate(&rcgen::PKCS_ECDSA_P256_SHA256)),
             Algorithm::ES384 => EncodingKey::from_ec_der(&generate(&rcgen::PKCS_ECDSA_P384_SHA384)),
-            _ => EncodingKey::from_ed_der(&generate(&rcgen::PKCS_ED25519)),
+            _ => EncodingKey::from_ed_der(
+                Ed25519KeyPair::generate().unwrap().to_pkcs8v1().unwrap().as_ref(),
+            ),
         };
         Self { header: Header { kid: Some(id.into()), ..Header::new(algorithm) }, key }
     }
@@ -121,7 +124,10 @@ impl Issuer {
             (Self::using(id, Algorithm::EdDSA).token("alice"), "EdDSA, is not that of its key"),
             (shared_secret.token("alice"), "HS256, is not that of its key"),
             (self_made.token("alice"), "signature is wrong"),
-            (self.token("bob").replace(self.token("bob").split('.').nth(1).unwrap(), claims), "signature is wrong"),
+            (
+                self.token("bob").replace(self.token("bob").split('.').nth(1).unwrap(), claims),
+                "signature is wrong",
+            ),
             // {"alg":"none"}
             (format!("eyJhbGciOiJub25lIn0.{claims}."), "known algorithm"),
         ]
@@ -152,7 +158,8 @@ impl Signer {
 
     /// The `sekuire` setting that lets these clients in.
     pub fn setting(clients: &[(&str, &Self)]) -> String {
-        let clients: Value = clients.iter().map(|(name, client)| (*name, client.public_key())).collect();
+        let clients: Value =
+            clients.iter().map(|(name, client)| (*name, client.public_key())).collect();
         format!("sekuire: {{ agent_id: the-agent, private_key: {AGENT_SEED}, clients: {clients} }}")
     }
 

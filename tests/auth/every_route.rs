@@ -49,7 +49,8 @@ async fn nothing_gets_through_without_good_credentials() {
     let logged = || door.sidecar.log().matches("refused: ").count();
     for (name, show) in door.bad_credentials() {
         let before = logged();
-        let answers = join_all(routes.iter().map(|route| show(door.call(route), route).send())).await;
+        let answers =
+            join_all(routes.iter().map(|route| show(door.call(route), route).send())).await;
         for (route, answer) in routes.iter().zip(answers) {
             assert!(is_refused(&answer), "{name} at {route:?}: {answer:?}");
         }
@@ -90,10 +91,13 @@ async fn no_caller_reaches_anothers_task_even_under_the_same_name() {
     for (owner, show_owner) in callers.iter().filter(|(name, _)| name.ends_with("alice")) {
         let id = door.paused_task(show_owner).await;
         let mut routes = routes(&id, &door.webhooks.url);
-        routes.retain(|route| format!("{}{}", route.path, String::from_utf8_lossy(&route.body)).contains(&id));
+        routes.retain(|route| {
+            format!("{}{}", route.path, String::from_utf8_lossy(&route.body)).contains(&id)
+        });
         door.agent.take_requests();
         for (other, show) in callers.iter().filter(|(name, _)| name != owner) {
-            let answers = join_all(routes.iter().map(|route| show(door.call(route), route).send())).await;
+            let answers =
+                join_all(routes.iter().map(|route| show(door.call(route), route).send())).await;
             for (route, answer) in routes.iter().zip(answers) {
                 let said = format!("{}{:?}", answer.text, answer.header("grpc-message"));
                 assert!(said.contains("task not found"), "{other} at {owner}'s {route:?}: {said}");
@@ -164,7 +168,10 @@ impl Door {
             ("another body's signature", signed(alice, |route, _| route.body = b"[]".into())),
             ("another time's signature", then("x-sekuire-timestamp", (now() - 1).to_string())),
             ("another caller's session", then("x-sekuire-session", bob.session.clone())),
-            ("a prolonged session", then("x-sekuire-session", format!("ff{}", &alice.session[2..]))),
+            (
+                "a prolonged session",
+                then("x-sekuire-session", format!("ff{}", &alice.session[2..])),
+            ),
             ("a made-up session", then("x-sekuire-session", "ab".repeat(32))),
         ];
         all.extend(self.issuer.bad_tokens().into_iter().map(|(token, why)| (why, bearer(token))));
@@ -230,7 +237,8 @@ fn rpc(path: &str, headers: Headers, method: &str, params: &Value) -> Route {
 
 /// Each operation of each binding, aimed at the task `id` if it takes one.
 fn routes(id: &str, webhook: &str) -> Vec<Route> {
-    let (new, next) = (json!({ "message": message(None) }), json!({ "message": message(Some(id)) }));
+    let (new, next) =
+        (json!({ "message": message(None) }), json!({ "message": message(Some(id)) }));
     let (task, hook) = (json!({ "id": id }), json!({ "taskId": id, "id": "w" }));
     let (path, hooks) = (format!("/tasks/{id}"), format!("/tasks/{id}/pushNotificationConfigs"));
     let current = [
@@ -241,7 +249,12 @@ fn routes(id: &str, webhook: &str) -> Vec<Route> {
         ("GetTask", &task, "GET", path.clone()),
         ("ListTasks", &json!({}), "GET", "/tasks".to_owned()),
         ("SubscribeToTask", &task, "GET", format!("{path}:subscribe")),
-        ("CreateTaskPushNotificationConfig", &json!({ "taskId": id, "id": "w", "url": webhook }), "POST", hooks.clone()),
+        (
+            "CreateTaskPushNotificationConfig",
+            &json!({ "taskId": id, "id": "w", "url": webhook }),
+            "POST",
+            hooks.clone(),
+        ),
         ("GetTaskPushNotificationConfig", &hook, "GET", format!("{hooks}/w")),
         ("ListTaskPushNotificationConfigs", &json!({ "taskId": id }), "GET", hooks.clone()),
         ("DeleteTaskPushNotificationConfig", &hook, "DELETE", format!("{hooks}/w")),
@@ -255,14 +268,20 @@ fn routes(id: &str, webhook: &str) -> Vec<Route> {
         ("message/stream", &json!({ "message": old_message })),
         ("tasks/get", &task),
         ("tasks/resubscribe", &task),
-        ("tasks/pushNotificationConfig/set", &json!({ "taskId": id, "pushNotificationConfig": { "url": webhook } })),
+        (
+            "tasks/pushNotificationConfig/set",
+            &json!({ "taskId": id, "pushNotificationConfig": { "url": webhook } }),
+        ),
         ("tasks/pushNotificationConfig/get", &old_hook),
         ("tasks/pushNotificationConfig/list", &task),
         ("tasks/pushNotificationConfig/delete", &old_hook),
         ("agent/getAuthenticatedExtendedCard", &json!({})),
         ("tasks/cancel", &task),
         // Sekuire's own dialect.
-        ("tasks/send", &json!({ "message": { "role": "user", "parts": [{ "type": "text", "text": "hi" }] } })),
+        (
+            "tasks/send",
+            &json!({ "message": { "role": "user", "parts": [{ "type": "text", "text": "hi" }] } }),
+        ),
         ("tasks/get", &json!({ "taskId": id })),
         ("tasks/cancel", &json!({ "taskId": id })),
     ];
@@ -294,9 +313,15 @@ fn grpc(method: &str, params: &Value) -> Route {
         "SubscribeToTask" => encode::<pb::SubscribeToTaskRequest>(params),
         "CancelTask" => encode::<pb::CancelTaskRequest>(params),
         "CreateTaskPushNotificationConfig" => encode::<pb::TaskPushNotificationConfig>(params),
-        "GetTaskPushNotificationConfig" => encode::<pb::GetTaskPushNotificationConfigRequest>(params),
-        "ListTaskPushNotificationConfigs" => encode::<pb::ListTaskPushNotificationConfigsRequest>(params),
-        "DeleteTaskPushNotificationConfig" => encode::<pb::DeleteTaskPushNotificationConfigRequest>(params),
+        "GetTaskPushNotificationConfig" => {
+            encode::<pb::GetTaskPushNotificationConfigRequest>(params)
+        }
+        "ListTaskPushNotificationConfigs" => {
+            encode::<pb::ListTaskPushNotificationConfigsRequest>(params)
+        }
+        "DeleteTaskPushNotificationConfig" => {
+            encode::<pb::DeleteTaskPushNotificationConfigRequest>(params)
+        }
         _ => Vec::new(),
     };
     let body = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();

@@ -70,7 +70,8 @@ async fn the_same_subject_of_another_issuer_is_another_owner() {
     let sidecar = start(&agent, JWT, issuer.keys()).await;
     let message = json!({ "messageId": "m", "role": "ROLE_USER", "parts": [{ "text": "hi" }] });
     let token = issuer.token("alice");
-    let sent = sidecar.rpc("SendMessage", json!({ "message": message })).bearer(&token).send().await;
+    let sent =
+        sidecar.rpc("SendMessage", json!({ "message": message })).bearer(&token).send().await;
     let get = sidecar.rpc("GetTask", json!({ "id": sent.json["result"]["task"]["id"] }));
     assert!(get.clone().bearer(&token).send().await.json["result"].is_object());
 
@@ -84,7 +85,8 @@ async fn the_same_subject_of_another_issuer_is_another_owner() {
 async fn a_changed_key_file_takes_effect() {
     let (agent, old, new) = (Agent::echo().await, Issuer::new("old"), Issuer::new("new"));
     let sidecar = start(&agent, JWT, old.keys()).await;
-    let [old_call, new_call] = [&old, &new].map(|issuer| task(&sidecar).bearer(&issuer.token("alice")));
+    let [old_call, new_call] =
+        [&old, &new].map(|issuer| task(&sidecar).bearer(&issuer.token("alice")));
     old_call.clone().send().await.result();
     sidecar.launch.clone().file("keys.json", new.keys());
     eventually("the new key works", async || new_call.clone().send().await.status == 200).await;

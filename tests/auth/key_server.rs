@@ -22,17 +22,25 @@ impl Setup {
     async fn new(first: Reply, refresh: &str) -> Self {
         let (authority, reply) = (Authority::new(), Arc::new(Mutex::new(first)));
         let current = reply.clone();
-        let server = Agent::start_at("127.0.0.1:0", Some(authority.server(false)), move |request| {
-            match (&*request.target, request.header("authorization")) {
-                ("/keys?v=1", Some("Bearer for-the-keys")) => current.lock().unwrap().clone(),
-                _ => Reply::json(json!({})).status(403),
-            }
-        })
-        .await;
-        let source = format!("'{}/keys?v=1', ca: ca.pem, token: for-the-keys, refresh: {refresh}", server.url);
-        let yaml = format!("{WHO}auth: {{ tokens: {{ ops: a-fixed-token }}, {} }}", JWT.replace("keys.json", &source));
+        let server =
+            Agent::start_at("127.0.0.1:0", Some(authority.server(false)), move |request| {
+                match (&*request.target, request.header("authorization")) {
+                    ("/keys?v=1", Some("Bearer for-the-keys")) => current.lock().unwrap().clone(),
+                    _ => Reply::json(json!({})).status(403),
+                }
+            })
+            .await;
+        let source = format!(
+            "'{}/keys?v=1', ca: ca.pem, token: for-the-keys, refresh: {refresh}",
+            server.url
+        );
+        let yaml = format!(
+            "{WHO}auth: {{ tokens: {{ ops: a-fixed-token }}, {} }}",
+            JWT.replace("keys.json", &source)
+        );
         let agent = Agent::echo().await;
-        let sidecar = Launch::new(&yaml).file("ca.pem", authority.pem()).agent(&agent).start().await;
+        let sidecar =
+            Launch::new(&yaml).file("ca.pem", authority.pem()).agent(&agent).start().await;
         Self { sidecar, server, reply, yaml, _agent: agent }
     }
 

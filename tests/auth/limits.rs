@@ -83,7 +83,8 @@ async fn a_caller_runs_only_so_many_tasks_at_once_even_across_a_reload() {
     for answer in running {
         answer.await.unwrap().result();
     }
-    crate::support::eventually("a slot is free", async || alice.clone().send().await.status == 200).await;
+    crate::support::eventually("a slot is free", async || alice.clone().send().await.status == 200)
+        .await;
 }
 
 #[tokio::test]
@@ -100,7 +101,10 @@ async fn a_reload_refunds_no_requests() {
 #[tokio::test]
 async fn replays_and_forgeries_do_not_use_up_a_clients_rate() {
     let (agent, mut client) = (Agent::echo().await, Signer::new());
-    let yaml = format!("{WHO}auth: {{ {} }}\nlimits: {{ rate: 2/h }}", Signer::setting(&[("router", &client)]));
+    let yaml = format!(
+        "{WHO}auth: {{ {} }}\nlimits: {{ rate: 2/h }}",
+        Signer::setting(&[("router", &client)])
+    );
     let sidecar = Sidecar::start(&agent, &yaml).await;
     client.connect(|path| sidecar.call("POST", path)).await;
     let first = client.task(&sidecar);

@@ -50,7 +50,8 @@ async fn a_certificate_must_name_one_caller() {
 #[tokio::test]
 async fn a_list_narrows_who_may_call() {
     let agent = Agent::echo().await;
-    let (sidecar, authority) = start(&agent, "mtls: { allow: ['spiffe://shop.test/ns/a/*'] }").await;
+    let (sidecar, authority) =
+        start(&agent, "mtls: { allow: ['spiffe://shop.test/ns/a/*'] }").await;
     let from = |name| task_as(&sidecar, &authority, &[name]).send();
     from("spiffe://shop.test/ns/ab/cart").await.failure(403, "forbidden");
     from("spiffe://shop.test/ns/a/cart").await.result();
@@ -70,7 +71,11 @@ async fn a_certificate_does_not_stand_in_for_a_wrong_token_or_serve_a_web_page()
 async fn a_certificate_proves_nothing_while_mtls_is_off() {
     let agent = Agent::echo().await;
     let (sidecar, authority) = start(&agent, "mtls: false, tokens: { ops: the-token }").await;
-    assert_refused(&sidecar, &task_as(&sidecar, &authority, &["a.test"]).send().await, "no credentials");
+    assert_refused(
+        &sidecar,
+        &task_as(&sidecar, &authority, &["a.test"]).send().await,
+        "no credentials",
+    );
 }
 
 #[tokio::test]

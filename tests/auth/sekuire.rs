@@ -27,14 +27,29 @@ async fn both_dialects_get_the_agents_signature_on_their_nonce() {
     let long_key = format!("'0x{}{AGENT_KEY}'", AGENT_SEED.to_uppercase());
     let yaml = yaml(&Signer::new(), "").replace(AGENT_SEED, &long_key);
     let sidecar = Sidecar::start(&Agent::echo().await, &yaml).await;
-    let key = aws_lc_rs::signature::UnparsedPublicKey::new(&aws_lc_rs::signature::ED25519, hex::decode(AGENT_KEY).unwrap());
+    let key = aws_lc_rs::signature::UnparsedPublicKey::new(
+        &aws_lc_rs::signature::ED25519,
+        hex::decode(AGENT_KEY).unwrap(),
+    );
     for (path, nonce, [asked, id, signature, public]) in [
-        ("/sekuire/hello", "ab".repeat(32), ["clientNonce", "agentId", "signatureC", "agentPublicKey"]),
-        ("/sekuire/handshake", format!("0x{}", "AB".repeat(32)), ["client_nonce", "agent_id", "signature_c", "agent_public_key"]),
+        (
+            "/sekuire/hello",
+            "ab".repeat(32),
+            ["clientNonce", "agentId", "signatureC", "agentPublicKey"],
+        ),
+        (
+            "/sekuire/handshake",
+            format!("0x{}", "AB".repeat(32)),
+            ["client_nonce", "agent_id", "signature_c", "agent_public_key"],
+        ),
     ] {
         let reply = sidecar.call("POST", path).json(json!({ asked: nonce })).send().await.json;
-        assert_eq!(json!([reply[id], reply[public], reply["credentials"]]), json!(["the-agent", AGENT_KEY, []]));
-        key.verify(nonce.as_bytes(), &hex::decode(reply[signature].as_str().unwrap()).unwrap()).unwrap();
+        assert_eq!(
+            json!([reply[id], reply[public], reply["credentials"]]),
+            json!(["the-agent", AGENT_KEY, []])
+        );
+        key.verify(nonce.as_bytes(), &hex::decode(reply[signature].as_str().unwrap()).unwrap())
+            .unwrap();
     }
     assert_eq!(
         sidecar.get("/sekuire/hello").await.json,
@@ -69,7 +84,10 @@ async fn only_a_listed_key_gets_a_session_and_each_proof_works_once() {
     other_nonce["clientNonce"] = self_made["clientNonce"].clone();
     for proof in [self_made, borrowed_key, other_nonce] {
         let answer = post("/sekuire/auth").json(proof).send().await;
-        assert_eq!((answer.status, answer.json), (400, json!({ "error": "valid credentials are required" })));
+        assert_eq!(
+            (answer.status, answer.json),
+            (400, json!({ "error": "valid credentials are required" }))
+        );
     }
     let first = post("/sekuire/auth")
         .header("x-client-nonce", good["clientNonce"].as_str().unwrap())
@@ -107,7 +125,8 @@ async fn a_request_runs_once_however_it_is_replayed() {
 
     let sidecar = sidecar.crash_and_restart().await;
     client.connect(|path| sidecar.call("POST", path)).await;
-    let signature = client.sign(&format!("POST\n/a2a/tasks\n{time}\n{}", blake3::hash(TASK.as_bytes())));
+    let signature =
+        client.sign(&format!("POST\n/a2a/tasks\n{time}\n{}", blake3::hash(TASK.as_bytes())));
     for replay in [
         call.clone(),
         call.clone().header("x-sekuire-session", &client.session),
@@ -154,7 +173,8 @@ async fn the_task_runs_on_what_was_signed() {
 #[tokio::test]
 async fn a_client_may_sign_the_path_that_it_sees_before_a_proxy() {
     let (_agent, sidecar, client) = connected("public_url: https://agents.test/chat/").await;
-    for (path, status) in [("/chat/a2a/tasks", 200), ("/a2a/tasks", 200), ("/other/a2a/tasks", 401)] {
+    for (path, status) in [("/chat/a2a/tasks", 200), ("/a2a/tasks", 200), ("/other/a2a/tasks", 401)]
+    {
         let call = client.signed(task(&sidecar), ["POST", path], now(), TASK.as_bytes());
         assert_eq!(call.send().await.status, status, "{path}");
     }

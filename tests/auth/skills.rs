@@ -25,7 +25,8 @@ fn ids(card: &Value) -> Vec<&str> {
 #[tokio::test]
 async fn the_extended_card_shows_exactly_what_its_caller_can_run() {
     let (agent, issuer) = (Agent::echo().await, Issuer::new("one"));
-    let yaml = format!("{SKILLS}auth: {{ tokens: {{ ops: ops-token, 'team:ann': ann-token }}, {JWT} }}");
+    let yaml =
+        format!("{SKILLS}auth: {{ tokens: {{ ops: ops-token, 'team:ann': ann-token }}, {JWT} }}");
     let sidecar = Launch::new(&yaml).file("keys.json", issuer.keys()).agent(&agent).start().await;
     assert_eq!(ids(&sidecar.get("/.well-known/agent-card.json").await.json), ["open"]);
     for (token, usable) in [
@@ -47,7 +48,8 @@ async fn the_extended_card_shows_exactly_what_its_caller_can_run() {
                 assert_eq!((status, agent.take_requests().len()), expected, "{skill} {usable:?}");
             }
         }
-        let unknown = sidecar.posting(json!({ "type": "?", "input": "hi" })).bearer(&token).send().await;
+        let unknown =
+            sidecar.posting(json!({ "type": "?", "input": "hi" })).bearer(&token).send().await;
         assert!(unknown.failure(400, "unknown_skill").ends_with(&usable.join(", ")));
     }
 }

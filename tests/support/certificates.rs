@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use a2a_sidecar::http::tls;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, SanType};
@@ -21,6 +22,11 @@ impl Authority {
 
     /// A certificate and its key, for DNS names, IP addresses or URIs.
     pub fn issue(&self, names: &[&str]) -> (String, String) {
+        self.issue_until(names, u32::MAX.into())
+    }
+
+    /// `expiry` is in seconds since 1970.
+    pub fn issue_until(&self, names: &[&str], expiry: i64) -> (String, String) {
         let (uris, hosts): (Vec<&str>, Vec<&str>) =
             names.iter().partition(|name| name.contains("://"));
         let mut params =
@@ -29,6 +35,7 @@ impl Authority {
         params
             .subject_alt_names
             .extend(uris.into_iter().map(|uri| SanType::URI(uri.try_into().unwrap())));
+        params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(expiry as u64);
         let key = KeyPair::generate().unwrap();
         (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
     }

@@ -30,8 +30,8 @@ impl TryFrom<String> for RateSetting {
     fn try_from(text: String) -> Result<Self, String> {
         let parse = || {
             let (requests, period) = text.split_once('/')?;
-            let period =
-                Time::try_from(period.to_owned()).or_else(|_| format!("1{period}").try_into());
+            let one = if period.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
+            let period = Time::try_from([one, period].concat());
             let requests = Count::try_from(requests.to_owned()).ok()?.0.try_into().ok()?;
             Some(Self(Rate { requests, period: period.ok()?.0 }))
         };
