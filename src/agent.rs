@@ -101,7 +101,7 @@ impl Agent {
         &self.url[..Position::AfterPath]
     }
 
-    fn send_failure(&self, error: &SendError) -> Failure {
+    pub fn send_failure(&self, error: &SendError) -> Failure {
         tracing::warn!(agent = self.address(), "{error}");
         match error {
             SendError::Unreachable(_) | SendError::NotAllowed => {

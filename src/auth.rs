@@ -15,6 +15,7 @@ mod tokens;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use url::Url;
@@ -85,6 +86,22 @@ impl Auth {
         identity.map_err(|refusal| refusal.report(visit.peer))
     }
 
+    /// Takes out what was meant for the sidecar, and leaves any credential for the agent.
+    pub fn remove_credentials(&self, headers: &mut HeaderMap, caller: &Caller) {
+        let Some(methods) = self.methods() else { return };
+        let is_listed = |token: &[u8]| methods.tokens.find(token).is_some();
+        let method = Method::of(&caller.name).0;
+        if method == Method::Jwt || bearer(headers).is_some_and(is_listed) {
+            headers.remove(AUTHORIZATION);
+        }
+        if headers.get(Tokens::HEADER).is_some_and(|key| is_listed(key.as_bytes())) {
+            headers.remove(Tokens::HEADER);
+        }
+        if method == Method::Sekuire {
+            headers.remove(Sekuire::SESSION);
+        }
+    }
+
     /// Nothing when no credentials are asked for.
     pub fn methods(&self) -> Option<&Methods> {
         match &self.door {
@@ -122,11 +139,7 @@ impl Methods {
         {
             return Ok(Identity::Signed(Box::new(Box::pin(sekuire.begin(visit)).await?)));
         }
-        let bearer = headers
-            .get(AUTHORIZATION)
-            .and_then(|value| value.as_bytes().split_at_checked(7))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
-            .map(|(_, token)| token.trim_ascii());
+        let bearer = bearer(headers);
         let tokens = [bearer, headers.get(Tokens::HEADER).map(|key| key.as_bytes())];
         let listed = tokens.into_iter().find_map(|token| self.tokens.find(token?));
         let caller = if let Some(pass) = listed {
@@ -163,6 +176,11 @@ impl Identity<'_> {
             }
         }
     }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
 }
 
 /// Milliseconds since 1970, the clock of every expiry here.

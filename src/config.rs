@@ -7,6 +7,7 @@ mod card;
 mod layers;
 mod manifest;
 mod mistakes;
+mod passthrough;
 mod presets;
 mod push;
 mod settings;
@@ -165,6 +166,7 @@ impl Source {
         let secrets = agent.secrets.clone();
         let card = card::build(&settings, &service, &auth, public_url.clone());
         let push = Arc::new(settings.push.build(compiler));
+        let passthrough = passthrough::build(&settings, &base, compiler);
         let defaults = Site::new(service);
         let limits = Limits {
             idle: Some(settings.limits.client_timeout.0),
@@ -179,6 +181,7 @@ impl Source {
             card,
             push,
             forwarded,
+            passthrough,
             limits,
             max_connections: settings.limits.connections.0,
             ..defaults

@@ -4,6 +4,7 @@ mod connection;
 mod crowd;
 mod drain;
 mod handshake;
+mod passthrough;
 mod routes;
 mod site;
 mod stall;
@@ -17,6 +18,7 @@ use tokio::net::TcpListener;
 
 use self::crowd::Crowd;
 pub use self::drain::Drain;
+pub use self::passthrough::{Passthrough, Prefix};
 pub use self::site::Site;
 use crate::engine::{Engine, Error, Observer};
 use crate::protocol::push::Webhooks;

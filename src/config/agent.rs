@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
+use super::passthrough::PassthroughSettings;
 use super::sources::Reader;
 use super::tls::ClientTlsSettings;
 use super::units::Time;
@@ -35,6 +36,7 @@ pub struct AgentSettings {
     /// Headers of the caller to pass on, beside `traceparent` and `tracestate`.
     pub forward_headers: Vec<String>,
     pub tls: Option<ClientTlsSettings>,
+    pub passthrough: Option<PassthroughSettings>,
 }
 
 impl AgentSettings {
@@ -140,6 +142,7 @@ impl Default for AgentSettings {
             health: None,
             forward_headers: Vec::new(),
             tls: None,
+            passthrough: None,
         }
     }
 }

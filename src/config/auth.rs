@@ -13,7 +13,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
 
 use self::jwt::JwtSettings;
-pub(super) use self::policy::{QuotaSettings, RateSetting};
+pub(super) use self::policy::{QuotaSettings, RateSetting, callers};
 use super::Settings;
 use super::sources::Reader;
 use super::store::Location;

@@ -140,12 +140,7 @@ impl Engine {
                 service.max_tasks
             )));
         }
-        let permit = caller.slots.clone().map(|slots| slots.try_acquire_owned()).transpose();
-        let permit = permit.map_err(|_| {
-            Failure::new(Code::RateLimitExceeded, "this caller is running as many tasks as it may")
-                .retry_after(1)
-        })?;
-        Ok(Slot { _process: process, _caller: permit })
+        Ok(Slot { _process: process, _caller: caller.take_slot()? })
     }
 }
 

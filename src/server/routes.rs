@@ -9,6 +9,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 
+use super::passthrough::Passage;
 use super::{Server, Site, handshake};
 use crate::auth::Visit;
 use crate::http::{Body, Chunks, Peer, ReadError};
@@ -59,6 +60,9 @@ pub(super) async fn handle(
                         Err(failure) => binding.refuse(&head, &failure),
                     }
                 }
+                None if let Some(passage) = Passage::of(server, &site, peer, &head) => {
+                    Box::pin(passage.handle(body)).await
+                }
                 None => plain(StatusCode::NOT_FOUND, "error", NO_ROUTE),
             }
         }
@@ -94,7 +98,7 @@ async fn admit<'a>(
     })
 }
 
-async fn read(site: &Site, head: &Parts, body: &mut Incoming) -> Result<Bytes, Failure> {
+pub(super) async fn read(site: &Site, head: &Parts, body: &mut Incoming) -> Result<Bytes, Failure> {
     let read = async { Chunks::new(&head.headers, body, &site.limits)?.collect().await };
     read.await.map_err(|error| {
         let code = match error {
@@ -109,7 +113,7 @@ async fn read(site: &Site, head: &Parts, body: &mut Incoming) -> Result<Bytes, F
     })
 }
 
-fn linger(head: &Parts, mut body: Incoming) {
+pub(super) fn linger(head: &Parts, mut body: Incoming) {
     // A client that waits for "100 Continue" would take the read as a sign to send.
     if !body.is_end_stream() && !head.headers.contains_key(EXPECT) {
         tokio::spawn(tokio::time::timeout(LINGER, async move {

@@ -5,6 +5,7 @@ use http::HeaderName;
 use rustls::ServerConfig;
 use url::Url;
 
+use super::Passthrough;
 use crate::agent::Agent;
 use crate::auth::Auth;
 use crate::engine::Service;
@@ -25,6 +26,7 @@ pub struct Site {
     pub push: Arc<Guard>,
     /// The caller's headers that go on to the agent.
     pub forwarded: Vec<HeaderName>,
+    pub passthrough: Option<Passthrough>,
     /// For what callers send.
     pub limits: Limits,
     pub max_connections: usize,
@@ -55,6 +57,7 @@ impl Site {
             tls: None,
             public_url: None,
             forwarded: Self::TRACE_HEADERS.to_vec(),
+            passthrough: None,
             limits,
             max_connections: Self::MAX_CONNECTIONS,
         }

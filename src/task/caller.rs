@@ -1,6 +1,8 @@
 use std::sync::{Arc, LazyLock};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Code, Failure};
 
 /// Somebody whose credentials were accepted, and what they may do.
 #[derive(Debug)]
@@ -31,6 +33,14 @@ impl Caller {
             Arc::new(Caller { owner: Owner::ANONYMOUS, ..Caller::new("none", "anonymous") })
         });
         ANONYMOUS.clone()
+    }
+
+    /// Nothing for a caller without a limit.
+    pub fn take_slot(&self) -> Result<Option<OwnedSemaphorePermit>, Failure> {
+        self.slots.clone().map(Semaphore::try_acquire_owned).transpose().map_err(|_| {
+            Failure::new(Code::RateLimitExceeded, "this caller is running as many tasks as it may")
+                .retry_after(1)
+        })
     }
 
     pub fn may_use(&self, skill: &str) -> bool {
