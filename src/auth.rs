@@ -1,6 +1,6 @@
 //! Who is calling, and whether they may.
 
-mod browser;
+pub(crate) mod browser;
 mod cache;
 mod card_key;
 mod jwt;

@@ -3,13 +3,18 @@
 mod check;
 mod completions;
 mod demo;
+mod doctor;
 mod drain;
+mod inspect;
 mod logs;
 mod operations;
 mod options;
 mod reload;
+mod remote;
 mod run;
 mod schema;
+mod send;
+mod terminal;
 mod wrapper;
 
 use std::process::ExitCode;
@@ -35,6 +40,8 @@ enum Command {
     Run(run::Run),
     Check(check::Check),
     Demo(demo::Demo),
+    Send(send::SendMessage),
+    Doctor(doctor::Doctor),
     Drain(drain::Drain),
     Schema(schema::PrintSchema),
     Completions(completions::Completions),
@@ -62,6 +69,8 @@ impl Command {
             Self::Run(run) => run.execute().await,
             Self::Check(check) => check.execute(),
             Self::Demo(demo) => demo.execute().await,
+            Self::Send(send) => send.execute().await,
+            Self::Doctor(doctor) => doctor.execute().await,
             Self::Drain(drain) => drain.execute().await,
             Self::Schema(schema) => schema.execute(),
             Self::Completions(completions) => completions.execute(),

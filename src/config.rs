@@ -27,6 +27,7 @@ use http::HeaderName;
 use serde_json::Value;
 
 pub use self::layers::{ENV_PREFIX, Flags};
+pub use self::manifest::Manifest;
 pub use self::mistakes::Mistakes;
 pub use self::presets::{names as preset_names, source as preset_source};
 pub use self::settings::Settings;
@@ -62,8 +63,7 @@ pub struct Config {
     pub inputs: Inputs,
     /// Each environment variable that a template reads, with the top-level keys that read it.
     pub variables: BTreeMap<String, BTreeSet<String>>,
-    /// The `a2a.upstream_url` of the manifest.
-    pub upstream_url: Option<String>,
+    pub manifest: Option<Manifest>,
     store: store::Location,
 }
 
@@ -84,13 +84,7 @@ impl Source {
 
     pub fn load(&self) -> Result<Config, Mistakes> {
         let reader = Reader::new(self.folder());
-        let text = self.text.clone().map_or_else(|| reader.read_at(&self.path), Ok);
-        let text = text.map_err(|error| {
-            Mistakes::whole(format!(
-                "{error}; make one with `a2a-sidecar init --agent URL`, or name one with --config"
-            ))
-        })?;
-        let mut document = yaml::Document::parse(&self.path, &text)?;
+        let mut document = self.document(&reader)?;
         let mut compiler = Compiler::new(&reader);
         let written = layers::combine(&mut document, &self.flags, &mut compiler);
         let mut mistakes = Mistakes::default();
@@ -99,8 +93,30 @@ impl Source {
         config.filter(|_| mistakes.is_empty()).ok_or(mistakes)
     }
 
+    /// As much of the settings as can be read, for a client that lacks the sidecar's environment.
+    pub fn skim(&self) -> Result<Settings, Mistakes> {
+        let reader = Reader::new(self.folder());
+        let mut compiler = Compiler::new(&reader);
+        let written = layers::combine(&mut self.document(&reader)?, &self.flags, &mut compiler);
+        let settings: Settings = typed::read(written, &mut compiler);
+        match compiler.mistakes.iter().any(|mistake| mistake.path == ["listen"]) {
+            true => self.load().map(|config| config.settings),
+            false => Ok(settings),
+        }
+    }
+
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    fn document(&self, reader: &Reader) -> Result<yaml::Document, Mistakes> {
+        let text = self.text.clone().map_or_else(|| reader.read_at(&self.path), Ok);
+        let text = text.map_err(|error| {
+            Mistakes::whole(format!(
+                "{error}; make one with `a2a-sidecar init --agent URL`, or name one with --config"
+            ))
+        })?;
+        yaml::Document::parse(&self.path, &text)
     }
 
     /// Goes on past a mistake, so that one run shows them all.
@@ -113,7 +129,7 @@ impl Source {
     ) -> Option<Config> {
         presets::expand(&mut written, compiler);
         let mut settings: Settings = typed::read(written, compiler);
-        let upstream_url = manifest::apply(&mut settings, reader, compiler, mistakes);
+        let manifest = manifest::apply(&mut settings, reader, compiler, mistakes);
         let listen = settings.listen.0;
         let tls = settings
             .tls
@@ -193,7 +209,7 @@ impl Source {
             secrets,
             inputs: reader.inputs(),
             variables: std::mem::take(&mut compiler.variables),
-            upstream_url,
+            manifest,
             store,
         })
     }

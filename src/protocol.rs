@@ -2,6 +2,7 @@
 
 pub mod a2a;
 pub mod card;
+pub mod client;
 pub mod platform;
 pub mod push;
 

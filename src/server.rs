@@ -8,6 +8,7 @@ mod passthrough;
 mod routes;
 mod site;
 mod stall;
+mod watch;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -20,6 +21,7 @@ use self::crowd::Crowd;
 pub use self::drain::Drain;
 pub use self::passthrough::{Passthrough, Prefix};
 pub use self::site::Site;
+pub use self::watch::{Admitted, INSTANCE, Outlet, Watcher};
 use crate::engine::{Engine, Error, Observer};
 use crate::protocol::push::Webhooks;
 use crate::store::Store;
@@ -33,6 +35,7 @@ pub struct Server {
     pub site: Arc<ArcSwap<Site>>,
     webhooks: Arc<Webhooks>,
     pub drain: Drain,
+    pub watcher: OnceLock<Arc<dyn Watcher>>,
     on_response: OnceLock<Box<dyn Fn(StatusCode) + Send + Sync>>,
 }
 
@@ -54,6 +57,7 @@ impl Server {
             site,
             webhooks,
             drain: Drain::default(),
+            watcher: OnceLock::new(),
             on_response: OnceLock::new(),
         }))
     }

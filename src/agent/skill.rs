@@ -130,12 +130,13 @@ impl MappedSkill {
 
 impl Walk<'_> {
     async fn take(&mut self, step: &Step, forwarded: &http::HeaderMap) -> Result<Ending, Failure> {
+        self.tap.inspect(|tap| tap.entered(step, &self.scope, self.saved));
         if let Some(ending) = step.enter(&mut self.scope, self.saved)? {
             return Ok(ending);
         }
         let render = || {
             let request = step.request(&self.scope)?;
-            self.tap.inspect(|tap| tap.sent(&step.name, &self.scope, &request));
+            self.tap.inspect(|tap| tap.sent(&request));
             Ok(request)
         };
         let reply = self.agent.send(forwarded, render).await?;

@@ -1,9 +1,13 @@
-use crate::mapping::{Frame, Outgoing, Reply, Scope};
+use crate::mapping::{Frame, Outgoing, Reply, Scope, Step};
+use crate::task::Saved;
 
 /// Sees a turn's traffic with the agent. An observer puts an `Arc<dyn Tap>` into the turn's
 /// extensions. Nothing that it is given has been scrubbed of secrets.
 pub trait Tap: Send + Sync {
-    fn sent(&self, step: &str, scope: &Scope, request: &Outgoing);
+    /// Before its request is made, which may fail.
+    fn entered(&self, step: &Step, scope: &Scope, saved: &Saved);
+
+    fn sent(&self, request: &Outgoing);
 
     fn replied(&self, reply: &Reply);
 

@@ -8,7 +8,7 @@ use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use url::Url;
 
-pub(super) fn check(
+pub(crate) fn check(
     head: &Parts,
     public_url: Option<&Url>,
     only_local_hosts: bool,

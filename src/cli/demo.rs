@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::process::ExitCode;
 
 use super::Error;
+use super::inspect::InspectorPort;
 use super::run::{Sidecar, listen};
 use crate::config::{Flags, Source};
 
@@ -18,6 +19,8 @@ pub(super) struct Demo {
     /// Where to listen [default: 127.0.0.1:8011]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    #[command(flatten)]
+    port: InspectorPort,
 }
 
 impl Demo {
@@ -28,7 +31,8 @@ impl Demo {
         let mapping = MAPPING.replace("http://127.0.0.1:8000", &agent_url);
         let flags =
             Flags { agent: Some(agent_url.clone()), listen: self.listen, ..Flags::default() };
-        let sidecar = Sidecar::start(Source::text("demo", mapping.clone(), flags)).await?;
+        let sidecar =
+            Sidecar::start(Source::text("demo", mapping.clone(), flags), Some(self.port)).await?;
         println!(
             "\nAn agent that knows nothing of A2A is at {agent_url}. This is all that the sidecar is told:\n"
         );
@@ -38,6 +42,8 @@ impl Demo {
             "    curl http://{}/a2a/tasks -d '{{\"type\": \"summarize\", \"input\": {{\"message\": \"{SAMPLE}\"}}}}'\n",
             sidecar.address
         );
+        println!("Or over A2A:\n\n    a2a-sidecar send --url {} \"{SAMPLE}\"\n", sidecar.address);
+        sidecar.inspector.iter().for_each(|url| println!("The inspector is at {url}\n"));
         sidecar.serve().await
     }
 }

@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 use super::Error;
 use super::reload::Reload;
 use super::run::listen;
-use crate::admin::{DrainSocket, Metrics, Probes, Traces};
+use crate::admin::{DrainSocket, Metrics, Probes, Refresh, Traces};
 use crate::config::{Config, Source};
 use crate::engine::Observer;
 use crate::server::Server;
@@ -61,9 +61,10 @@ impl Operations {
         metrics.chain(self.traces.clone().map(|traces| traces as Arc<dyn Observer>)).collect()
     }
 
-    pub(super) fn start(self, server: &Arc<Server>) -> Result<Closing, Error> {
+    pub(super) fn start(self, server: &Arc<Server>) -> Result<(Closing, Refresh), Error> {
         let replies = TaskTracker::new();
-        self.reload
+        let refresh = self
+            .reload
             .start(server.clone(), self.port.as_ref().map(|(_, metrics)| metrics.clone()))?;
         if let Some((listener, metrics)) = self.port {
             tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
@@ -75,7 +76,7 @@ impl Operations {
         if let Some(socket) = self.socket {
             tokio::spawn(socket.serve(server.clone(), replies.clone()));
         }
-        Ok(Closing { replies, traces: self.traces })
+        Ok((Closing { replies, traces: self.traces }, refresh))
     }
 }
 

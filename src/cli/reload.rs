@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use super::logs;
-use crate::admin::Metrics;
+use crate::admin::{Metrics, Refresh};
 use crate::config::{Config, Inputs, Settings, Source};
 use crate::server::Server;
 
@@ -40,26 +41,31 @@ impl Reload {
 
     /// On a thread of its own, since a volume can be slow and compiling takes a while.
     pub(super) fn start(
-        mut self,
+        self,
         server: Arc<Server>,
         metrics: Option<Arc<Metrics>>,
-    ) -> std::io::Result<()> {
+    ) -> std::io::Result<Refresh> {
         // A pipe, as from `--config <(…)`, can be read only once.
         if self.inputs.files.is_empty() || !self.inputs.files.keys().all(|path| path.is_file()) {
-            return Ok(());
+            return Ok(Arc::new(|| None));
         }
-        let runtime = Handle::current();
+        let (runtime, reload) = (Handle::current(), Mutex::new(self));
+        let refresh: Refresh = Arc::new(move || {
+            let (_runtime, mut reload) = (runtime.enter(), reload.lock());
+            // A refused config may be waiting for a file that only it names.
+            if reload.refusal.is_some() || has_changed(&reload.inputs) {
+                reload.attempt(&server, metrics.as_deref());
+            }
+            reload.refusal.clone()
+        });
+        let now_and_then = refresh.clone();
         let follow = move || {
-            let _runtime = runtime.enter();
             loop {
                 sleep(INTERVAL);
-                // A refused config may be waiting for a file that only it names.
-                if self.refusal.is_some() || has_changed(&self.inputs) {
-                    self.attempt(&server, metrics.as_deref());
-                }
+                now_and_then();
             }
         };
-        std::thread::Builder::new().name("reload".into()).spawn(follow).map(drop)
+        std::thread::Builder::new().name("reload".into()).spawn(follow).map(|_| refresh)
     }
 
     fn attempt(&mut self, server: &Server, metrics: Option<&Metrics>) {

@@ -8,6 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::inspect::InspectorPort;
 use super::operations::{Closing, Operations};
 use super::options::Options;
 use super::{Error, logs, wrapper};
@@ -17,11 +18,17 @@ use crate::server::Server;
 /// Serve the agent over A2A
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  a2a-sidecar run --config agent.yaml\n  a2a-sidecar run --agent http://127.0.0.1:11434 --preset ollama --with model=llama3\n  a2a-sidecar run -- python agent.py"
+    mut_arg("dev_port", |port| port.requires("dev")),
+    after_help = "Examples:\n  a2a-sidecar run --config agent.yaml\n  a2a-sidecar run --agent http://127.0.0.1:11434 --preset ollama --with model=llama3\n  a2a-sidecar run --dev -- python agent.py"
 )]
 pub(super) struct Run {
     #[command(flatten)]
     options: Options,
+    /// Serve the inspector, a page that shows how each task is translated
+    #[arg(long)]
+    dev: bool,
+    #[command(flatten)]
+    port: InspectorPort,
     /// Start the agent with this command, and stop it with the sidecar
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -30,7 +37,11 @@ pub(super) struct Run {
 impl Run {
     pub(super) async fn execute(self) -> Result<ExitCode, Error> {
         let source = self.options.source();
-        let start = Sidecar::start(source.clone());
+        let start = async {
+            let sidecar = Sidecar::start(source.clone(), self.dev.then_some(self.port)).await?;
+            sidecar.inspector.iter().for_each(|url| println!("The inspector is at {url}"));
+            Ok(sidecar)
+        };
         match self.command.is_empty() {
             true => start.await?.serve().await,
             false => wrapper::run(&self.command, source.load()?, start).await,
@@ -41,6 +52,8 @@ impl Run {
 /// A sidecar that has its port and its store, and is about to serve.
 pub(super) struct Sidecar {
     pub(super) address: SocketAddr,
+    /// The address to open.
+    pub(super) inspector: Option<String>,
     server: Arc<Server>,
     listener: TcpListener,
     signals: Signals,
@@ -48,7 +61,7 @@ pub(super) struct Sidecar {
 }
 
 impl Sidecar {
-    pub(super) async fn start(source: Source) -> Result<Self, Error> {
+    pub(super) async fn start(source: Source, dev: Option<InspectorPort>) -> Result<Self, Error> {
         let config = source.load()?;
         logs::hide(config.secrets.clone());
         logs::start();
@@ -63,11 +76,16 @@ impl Sidecar {
         let address = listener.local_addr()?;
         let operations = Operations::open(&source, &config)?;
         let store = config.open_store(address).await?;
-        let server = Server::open(store, config.site.clone(), operations.observers()).await?;
-        let closing = operations.start(&server)?;
+        let inspection = dev.map(InspectorPort::open).transpose()?;
+        let mut observers = operations.observers();
+        // Last, to see the headers that the others add.
+        observers.extend(inspection.as_ref().map(|inspection| inspection.observer()));
+        let server = Server::open(store, config.site.clone(), observers).await?;
+        let (closing, refresh) = operations.start(&server)?;
+        let inspector = inspection.map(|it| it.start(&server, address, refresh)).transpose()?;
         let skills: Vec<_> = config.site.service.skills().map(|(id, _)| id).collect();
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), skills = skills.join(", "), "listening");
-        Ok(Self { address, server, listener, signals, closing })
+        Ok(Self { address, inspector, server, listener, signals, closing })
     }
 
     pub(super) async fn serve(self) -> Result<ExitCode, Error> {

@@ -16,7 +16,7 @@ use crate::agent::{Agent, CONNECT_PATIENCE, Health};
 use crate::engine::Service;
 use crate::http::{Client, Limits, Origin};
 use crate::mapping::spec::Fields;
-use crate::mapping::{Base, Compiler};
+use crate::mapping::{Base, Compiler, Secrets};
 use crate::server::Site;
 
 /// The server behind the sidecar.
@@ -85,10 +85,7 @@ impl AgentSettings {
         });
         // A key that is written out in the file is no less secret than one from the environment.
         for (name, value) in probe.iter().chain(&skill_health).flat_map(http::Request::headers) {
-            if ["auth", "key", "token", "secret", "cookie"]
-                .iter()
-                .any(|word| name.as_str().contains(word))
-            {
+            if Secrets::is_credential(name.as_str()) {
                 reader.hide(&String::from_utf8_lossy(value.as_bytes()));
             }
         }

@@ -7,13 +7,19 @@ use super::yaml::Document;
 use super::{Mistakes, Settings};
 use crate::mapping::{Compiler, suggestion};
 
-/// Fills in what the settings leave out, and gives the manifest's `a2a.upstream_url`.
+/// What the platform is told of this sidecar.
+pub struct Manifest {
+    pub provides: Vec<String>,
+    pub upstream_url: Option<String>,
+}
+
+/// Fills in what the settings leave out.
 pub(super) fn apply(
     settings: &mut Settings,
     reader: &Reader,
     compiler: &mut Compiler<'_>,
     mistakes: &mut Mistakes,
-) -> Option<String> {
+) -> Option<Manifest> {
     let path = settings.manifest.as_ref()?;
     let text = reader.read("manifest", path, compiler)?;
     let document =
@@ -58,5 +64,6 @@ pub(super) fn apply(
         checker.elsewhere(&["a2a", "upstream_url"], |checker| checker.mistake("the platform calls this address as it is; write the sidecar's own, ending in /a2a/tasks"));
     }
     mistakes.add_found(&document, checker.mistakes, &reader.secrets());
-    upstream_url
+    let provides = document.value.pointer("/capabilities/provides").cloned().unwrap_or_default();
+    Some(Manifest { provides: serde_json::from_value(provides).unwrap_or_default(), upstream_url })
 }

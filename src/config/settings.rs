@@ -47,6 +47,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn first_token(&self) -> Option<&str> {
+        let AuthSettings::Methods(methods) = self.auth.as_ref()? else { return None };
+        methods.tokens.values().map(String::as_str).find(|token| !token.is_empty())
+    }
+
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or("agent")
     }

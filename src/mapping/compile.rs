@@ -236,6 +236,7 @@ impl<'a> Compiler<'a> {
                 before,
                 request,
                 rules,
+                written: reply.map(spec::Rules::as_slice).unwrap_or_default().into(),
                 format,
                 accepts: Accepts::default(),
                 handles,

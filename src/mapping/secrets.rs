@@ -14,6 +14,14 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    /// Whether a header or a query parameter of this name carries a secret.
+    pub fn is_credential(name: &str) -> bool {
+        let name = name.to_ascii_lowercase();
+        let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+        has(&["auth", "key", "token", "secret", "cookie", "passw", "signature", "sekuire-session"])
+            && !has(&["-authenticate", "ratelimit"])
+    }
+
     pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
         if secret.chars().count() < LEAST_LENGTH {

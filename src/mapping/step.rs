@@ -10,7 +10,7 @@ use http::header::RETRY_AFTER;
 use super::request::{Outgoing, Request};
 use super::rule::{Ending, Rule};
 use super::scope::{Frame, Reply, Scope, Variable};
-use super::spec::Format;
+use super::spec::{self, Format};
 use super::value::Value;
 use super::xml;
 use crate::task::{Accepts, Code, Failure, Json, Kind, Saved};
@@ -20,6 +20,8 @@ pub struct Step {
     pub(super) before: Vec<Rule>,
     pub(super) request: Request,
     pub(super) rules: Vec<Rule>,
+    /// The same rules, for a person to read.
+    pub written: Arc<[spec::Rule]>,
     pub format: Option<Format>,
     /// What a turn that begins here can see.
     pub(super) accepts: Accepts,

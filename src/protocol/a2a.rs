@@ -4,10 +4,10 @@
 mod error;
 mod fields;
 #[cfg(feature = "grpc")]
-mod grpc;
+pub(super) mod grpc;
 mod jsonrpc;
 mod operation;
-mod read;
+pub(super) mod read;
 mod rest;
 mod stream;
 pub(super) mod write;

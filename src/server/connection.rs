@@ -18,9 +18,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
+use super::Server;
 use super::crowd::Seat;
 use super::stall::StallGuard;
-use super::{Server, routes};
 use crate::http::{Peer, Tally};
 
 type Stream = Either<StallGuard, Box<tokio_rustls::server::TlsStream<StallGuard>>>;
@@ -56,7 +56,7 @@ async fn converse(server: &Arc<Server>, stream: TcpStream, remote: SocketAddr, s
         Box::pin(async move {
             let peer = shared.1.peer.get().ok_or("a request came before its connection")?;
             let server = &shared.0;
-            let mut response = routes::handle(server, peer, request).await;
+            let mut response = server.respond(peer, request).await;
             if !is_http2 && server.drain.is_leaving() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }

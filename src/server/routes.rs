@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 
 use super::passthrough::Passage;
-use super::{Server, Site, handshake};
+use super::{Admitted, Server, Site, handshake};
 use crate::auth::Visit;
 use crate::http::{Body, Chunks, Peer, ReadError};
 use crate::protocol::a2a::{Endpoint, Route};
@@ -80,12 +80,16 @@ async fn admit<'a>(
 ) -> Result<Call<'a>, Failure> {
     let _uploading = peer.uploads.clone();
     let admitted = async {
+        if let Some(Admitted { caller, body }) = head.extensions.get().cloned() {
+            return Ok((caller, body));
+        }
         let (public_url, store) = (site.public_url.as_ref(), server.engine.store());
         let identity = site.auth.identify(Visit { head, peer, public_url, store }).await?;
         identity.confirm(read(site, head, &mut body).await?, &site.limits.budget).await
     }
     .await;
     let (caller, body) = admitted.inspect_err(|_: &Failure| linger(head, body))?;
+    server.watcher.get().inspect(|watcher| watcher.admitted(head, &caller, &body));
     Ok(Call {
         engine: &server.engine,
         service: &site.service,

@@ -1,6 +1,6 @@
 //! gRPC, for 1.0: each message is turned into its ProtoJSON form, and back.
 
-mod convert;
+pub(in crate::protocol) mod convert;
 
 use std::convert::Infallible;
 

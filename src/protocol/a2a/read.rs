@@ -94,7 +94,7 @@ fn message(given: &Fields, dialect: Dialect) -> Result<Message, Failure> {
 }
 
 /// The spellings of the two versions do not clash, so either is read in both.
-fn part(json: Json, dialect: Dialect) -> Result<Part, Failure> {
+pub(in crate::protocol) fn part(json: Json, dialect: Dialect) -> Result<Part, Failure> {
     let given = Fields::new(json, "message.parts[].")?;
     let metadata = given.object("metadata")?;
     let file = given.child("file", "message.parts[].file.")?;

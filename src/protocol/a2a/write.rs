@@ -148,7 +148,7 @@ impl Dialect {
         });
     }
 
-    fn part(self, out: &mut Writer, part: &Part) {
+    pub(in crate::protocol) fn part(self, out: &mut Writer, part: &Part) {
         out.object(|members| {
             self.kind(members, part_kind(part));
             members.optional("type", Some(part_kind(part)).filter(|_| self == Self::Sekuire));

@@ -44,7 +44,9 @@ pub(super) fn codec(method: Method) -> (Decode, Encode) {
     }
 }
 
-fn decode<M: Message + Default + Serialize>(message: Bytes) -> Result<Bytes, Failure> {
+pub(in crate::protocol) fn decode<M: Message + Default + Serialize>(
+    message: Bytes,
+) -> Result<Bytes, Failure> {
     let mut json = Vec::with_capacity(message.len() + 128);
     let mut writer = serde_json::Serializer::with_formatter(&mut json, WholeNumbers);
     // Each field has a key and a value, or a length in place of the value.
@@ -103,7 +105,10 @@ impl serde_json::ser::Formatter for WholeNumbers {
     }
 }
 
-fn encode<M: Message + DeserializeOwned>(out: &mut Writer, json: Writer) -> Result<(), Failure> {
+pub(in crate::protocol) fn encode<M: Message + DeserializeOwned>(
+    out: &mut Writer,
+    json: Writer,
+) -> Result<(), Failure> {
     let json = Json::parse_own(json.into_bytes())?;
     let message: M = serde_json::from_slice(&ForProtobuf(json).to_bytes())
         .map_err(|error| Failure::internal(format!("the reply does not fit gRPC: {error}")))?;
