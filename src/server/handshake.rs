@@ -44,6 +44,8 @@ impl<'a> Route<'a> {
         head: &Parts,
         body: Incoming,
     ) -> Response<Body> {
+        // A stranger that stalls here must not keep its connection when room is needed.
+        let _uploading = peer.uploads.clone();
         let reply = async {
             match self {
                 Self::CardKeys(key) => Ok(key.key_set()),

@@ -44,7 +44,7 @@ struct Door {
 
 #[tokio::test]
 async fn nothing_gets_through_without_good_credentials() {
-    let door = Door::open().await;
+    let door = Door::open("*").await;
     let routes = routes("some-task", &door.webhooks.url);
     let logged = || door.sidecar.log().matches("refused: ").count();
     for (name, show) in door.bad_credentials() {
@@ -69,7 +69,7 @@ async fn nothing_gets_through_without_good_credentials() {
 /// Shows that the table above is refused for its credentials alone.
 #[tokio::test]
 async fn each_method_opens_every_route_and_a_signature_only_once() {
-    let door = Door::open().await;
+    let door = Door::open("*").await;
     for (name, show) in door.callers() {
         for route in routes(&door.paused_task(&show).await, &door.webhooks.url) {
             let call = show(door.call(&route), &route);
@@ -86,7 +86,7 @@ async fn each_method_opens_every_route_and_a_signature_only_once() {
 
 #[tokio::test]
 async fn no_caller_reaches_anothers_task_even_under_the_same_name() {
-    let door = Door::open().await;
+    let door = Door::open("*").await;
     let callers = door.callers();
     for (owner, show_owner) in callers.iter().filter(|(name, _)| name.ends_with("alice")) {
         let id = door.paused_task(show_owner).await;
@@ -110,18 +110,32 @@ async fn no_caller_reaches_anothers_task_even_under_the_same_name() {
     }
 }
 
+#[tokio::test]
+async fn the_passthrough_list_takes_no_namesake() {
+    let door = Door::open("jwt:alice").await;
+    for (name, show) in door.callers() {
+        for route in passed_through() {
+            let status = show(door.call(&route), &route).send().await.status;
+            let expected = if name == "jwt:alice" { (200, 1) } else { (403, 0) };
+            assert_eq!((status, door.agent.take_requests().len()), expected, "{name}");
+        }
+    }
+}
+
 fn is_refused(answer: &Answer) -> bool {
     answer.status == 401 || answer.header("grpc-status") == Some("16")
 }
 
 impl Door {
-    async fn open() -> Self {
+    async fn open(passes_through: &str) -> Self {
         let (agent, webhooks) = (Agent::echo().await, Agent::echo().await);
         let (authority, issuer) = (Authority::new(), Issuer::new("one"));
         let mut signers = [Signer::new(), Signer::new()];
         let sekuire = Signer::setting(&[("alice", &signers[0]), ("bob", &signers[1])]);
         let tokens = "tokens: { alice: alices-token, bob: bobs-token }";
         let yaml = format!("{SKILLS}{TLS}\nauth: {{ {tokens}, {JWT}, mtls: true, {sekuire} }}");
+        let passthrough = format!("{{ paths: [/v1], callers: ['{passes_through}'] }}");
+        let yaml = format!("{yaml}\nagent: {{ passthrough: {passthrough} }}");
         let launch = Launch::new(&yaml).file("keys.json", issuer.keys()).agent(&agent);
         let sidecar = with_tls(launch, &authority).start().await;
         let no_certificate = tls_client(&authority, None);
@@ -289,6 +303,7 @@ fn routes(id: &str, webhook: &str) -> Vec<Route> {
         Route { verb: "POST", path: "/a2a/tasks".into(), headers: JSON, body: TASK.into() },
         Route { verb: "POST", path: "/a2a/tasks/".into(), headers: &[], body: TASK.into() },
     ];
+    routes.extend(passed_through());
     for (method, params, verb, path) in current {
         let body = if verb == "POST" { params.to_string().into() } else { Vec::new() };
         routes.extend([rpc("/", V1, method, params), Route { verb, path, headers: V1, body }]);
@@ -297,6 +312,13 @@ fn routes(id: &str, webhook: &str) -> Vec<Route> {
     }
     routes.extend(older.map(|(method, params)| rpc("/a2a", JSON, method, params)));
     routes
+}
+
+fn passed_through() -> [Route; 2] {
+    [
+        Route { verb: "GET", path: "/v1/models".into(), headers: &[], body: Vec::new() },
+        Route { verb: "POST", path: "/v1/chat".into(), headers: JSON, body: TASK.into() },
+    ]
 }
 
 #[cfg(feature = "grpc")]

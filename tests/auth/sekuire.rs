@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::credentials::{AGENT_SEED, Signer, TASK, WHO, assert_refused, now, reload, task};
 use crate::support::{Agent, PATIENCE, Sidecar};
@@ -180,18 +181,56 @@ async fn a_client_may_sign_the_path_that_it_sees_before_a_proxy() {
     }
 }
 
+/// Sends a signed task's head, and none of its body.
+async fn send_head(sidecar: &Sidecar, client: &Signer, session: &str, time: i64) -> TcpStream {
+    let signed = format!("POST\n/a2a/tasks\n{time}\n{}", blake3::hash(TASK.as_bytes()));
+    let head = format!(
+        "POST /a2a/tasks HTTP/1.1\r\nhost: a\r\ncontent-length: {}\r\nx-sekuire-session: {session}\r\nx-sekuire-timestamp: {time}\r\nx-sekuire-signature: {}\r\n\r\n",
+        TASK.len(),
+        client.sign(&signed)
+    );
+    let mut stream = TcpStream::connect(sidecar.address).await.unwrap();
+    stream.write_all(head.as_bytes()).await.unwrap();
+    stream
+}
+
+async fn status(mut stream: TcpStream) -> String {
+    let mut line = [0; 12];
+    tokio::time::timeout(PATIENCE, stream.read_exact(&mut line)).await.unwrap().unwrap();
+    String::from_utf8_lossy(&line[9..]).into_owned()
+}
+
 #[tokio::test]
 async fn a_bad_session_or_time_is_refused_before_the_body_is_sent() {
     let (_agent, sidecar, client) = connected("limits: { client_timeout: 1h }").await;
     for (session, time) in [(&"00".repeat(32), now()), (&client.session, now() - 6 * MINUTE)] {
-        let head = format!(
-            "POST /a2a/tasks HTTP/1.1\r\nhost: a\r\ncontent-length: 1000000\r\nx-sekuire-session: {session}\r\nx-sekuire-timestamp: {time}\r\nx-sekuire-signature: {}\r\n\r\n",
-            client.sign("")
-        );
-        let mut stream = tokio::net::TcpStream::connect(sidecar.address).await.unwrap();
-        stream.write_all(head.as_bytes()).await.unwrap();
-        let mut status = [0; 12];
-        tokio::time::timeout(PATIENCE, stream.read_exact(&mut status)).await.unwrap().unwrap();
-        assert_eq!(&status, b"HTTP/1.1 401");
+        assert_eq!(status(send_head(&sidecar, &client, session, time).await).await, "401");
     }
+}
+
+#[tokio::test]
+async fn a_body_cannot_be_held_back_until_its_mark_is_gone() {
+    let (_agent, sidecar, client) = connected("").await;
+    let mut in_time = send_head(&sidecar, &client, &client.session, now()).await;
+    let mut late = send_head(&sidecar, &client, &client.session, now() - 5 * MINUTE + 1000).await;
+    tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
+    for stream in [&mut in_time, &mut late] {
+        stream.write_all(TASK.as_bytes()).await.unwrap();
+    }
+    assert_eq!([status(in_time).await, status(late).await], ["200", "401"]);
+}
+
+#[tokio::test]
+async fn stalled_handshakes_do_not_crowd_out_a_caller() {
+    let (_agent, sidecar, client) =
+        connected("limits: { connections: 8, client_timeout: 1h }").await;
+    let mut stalled = Vec::new();
+    for _ in 0..8 {
+        let mut stream = TcpStream::connect(sidecar.address).await.unwrap();
+        let head = "POST /sekuire/hello HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 9\r\n\r\n";
+        stream.write_all(head.as_bytes()).await.unwrap();
+        stream.read_u8().await.unwrap();
+        stalled.push(stream);
+    }
+    client.task(&sidecar).send().await.result();
 }

@@ -34,7 +34,6 @@ AWKWARD = [
     "[9007199254740993, 18446744073709551616, 123456789012345678901234567890, 0.30000000000000004]",
     '{"a": 1, "b": 2, "a": 3, "\\u0061": 4, "__proto__": 5}',
     '["\\u00e9", "\\ud83e\\udd80", "\\/", "\\u2028", "\\u007f", "\\u001F", "\\u0008\\u000c\\n\\"\\\\", "é🦀"]',
-    '["\\ud800", "a\\uDFFFb", {"\\ud800": 1, "\\ud801": 2}]',
     "[ [ ], { }, null, true, false ]",
 ]
 
@@ -104,6 +103,9 @@ def test_a_javascript_client_is_served_however_its_json_is_spelled(agent, sideca
             assert reply.json().get("result") == {"message": "sekuire:js"}, body
         assert agent.bodies[-1] == agent.bodies[-2]
     assert len(agent.bodies) == len(signed)
+
+    [cut_emoji] = client.sign('{"input": "hi \\ud83e"}')
+    assert post(running, cut_emoji).status_code == 200
 
     message = {"role": "user", "parts": [{"type": "text", "text": "hi"}]}
     delegated = {"jsonrpc": "2.0", "id": 1, "method": "tasks/send", "params": {"message": message}}
