@@ -43,6 +43,8 @@ def metrics(lab: Lab) -> Load:
 
 def tracing(lab: Lab) -> Load:
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": lab.agent.url, "OTEL_BSP_SCHEDULE_DELAY": "200"}
+    # A dropped span would cost less than an exported one.
+    env["OTEL_BSP_MAX_QUEUE_SIZE"] = "16384"
     load = Wrk(lab, lab.sidecar(env=env), calls.platform(lab.job))
     load.ask(load.calls[0])
     wait_until(lambda: int(lab.agent.request("/v1/traces")[1]) > 0, "a span to reach the collector")

@@ -21,6 +21,10 @@ use tokio_util::{
 
 type Events = BoxStream<'static, Result<StreamResponse, A2AError>>;
 
+/// The SDK fails a caller that falls 32 events behind, so its writer must get to run. An event is two
+/// lines, and yielding no more often than this lets several share a write.
+const LINES_BETWEEN_YIELDS: u64 = 32;
+
 #[derive(Clone)]
 pub struct Wrapper {
     pub client: reqwest::Client,
@@ -60,12 +64,17 @@ impl Wrapper {
         let mut append = false;
         let updates = FramedRead::new(bytes, LinesCodec::new())
             .map_err(internal)
+            .zip(stream::iter(0_u64..))
+            .then(|(line, number)| async move {
+                if number % LINES_BETWEEN_YIELDS == 0 {
+                    tokio::task::yield_now().await;
+                }
+                line
+            })
             .try_filter_map(|line| async move {
                 let Some(data) = line.strip_prefix("data: ") else {
                     return Ok(None);
                 };
-                // The SDK fails a caller that is 32 events behind, so let the sender run.
-                tokio::task::yield_now().await;
                 serde_json::from_str(data).map(Some).map_err(internal)
             })
             .map_ok(move |frame| match frame {
