@@ -4,7 +4,7 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use crate::script::*;
-use crate::support::{Agent, Answer, Call, Reply, Sidecar};
+use crate::support::{Agent, Answer, Authority, Call, Launch, Reply, Sidecar};
 
 fn grpc(sidecar: &Sidecar, method: &str, message: &impl Message) -> Call {
     let message = message.encode_to_vec();
@@ -80,4 +80,22 @@ async fn a_refusal_is_a_grpc_status() {
         assert_eq!((reply.status, reply.header("grpc-status")), (200, Some(status)), "{reply:?}");
         assert!(reply.header("grpc-message").is_some());
     }
+}
+
+#[tokio::test]
+async fn with_tls_the_card_names_an_address_at_which_grpc_answers() {
+    let (agent, authority) = (Agent::start(play).await, Authority::new());
+    let (certificate, key) = authority.issue(&["127.0.0.1"]);
+    let launch = Launch::new(&format!("tls: {{ cert: cert.pem, key: key.pem }}{SKILLS}"));
+    let sidecar =
+        launch.file("cert.pem", certificate).file("key.pem", key).agent(&agent).start().await;
+    let tls = a2a_sidecar::http::tls::client(Some(&authority.pem()), None).unwrap();
+
+    let card =
+        sidecar.call("GET", "/.well-known/agent-card.json").tls(tls.clone()).send().await.json;
+    assert_eq!(card["url"], format!("https://{}/", sidecar.address));
+    assert_eq!(card["supportedInterfaces"][2]["url"], sidecar.address.to_string());
+    let request = sending(say(json!([{"answer": "hi"}])));
+    let reply = grpc(&sidecar, "SendMessage", &request).tls(tls).send().await;
+    assert_eq!(answer(&responses(reply)[0]["task"]), "hi");
 }
