@@ -217,7 +217,13 @@ mod tests {
         let store =
             Store::new(Memory::new(Retention { age: Duration::from_secs(60), size: 1 << 20 }));
         let address = ([127, 0, 0, 1], 1).into();
-        let peer = Peer { remote: address, local: address, is_secure: false, certificate: None };
+        let peer = Peer {
+            remote: address,
+            local: address,
+            is_secure: false,
+            certificate: None,
+            uploads: Default::default(),
+        };
         let key = Ed25519KeyPair::generate().unwrap();
         let public_key = hex::encode(key.public_key());
         let mut agent = Sekuire::new("agent".into(), &"07".repeat(32)).unwrap();
