@@ -142,15 +142,14 @@ def test_an_outage_refuses_new_tasks_and_spares_running_ones(replica, valkey, ag
 def test_a_task_whose_first_write_got_no_reply_is_not_left_working(replica, valkey, agent):
     a = ready(replica(valkey.url))
     valkey.child.send_signal(signal.SIGSTOP)
-    start = {"message": message("lost", contextId="c"), "configuration": {"returnImmediately": True}}
+    start = {"message": message("lost"), "configuration": {"returnImmediately": True}}
     refused = rpc(a, "SendMessage", **start)
     valkey.child.send_signal(signal.SIGCONT)
     assert "task store is not available" in refused["error"]["message"]
 
-    def states():
-        return [state(task) for task in rpc(a, "ListTasks", contextId="c").get("result", {}).get("tasks", [])]
-
-    wait_until(lambda: states() == ["FAILED"], "the task to be failed")
+    task = {"id": wait_until(lambda: valkey.cli("KEYS", "*:task:*"), "the write").rpartition(":")[2]}
+    wait_until(lambda: "failed a task" in a.log(), "the task to be failed")
+    assert state(get(a, task)) == "FAILED"
     assert agent.calls("lost") == 0
 
 
@@ -185,7 +184,7 @@ def test_tls_and_a_password_work_and_the_password_is_never_shown(replica, start,
     wrong = replica(f"rediss://:hunter3@127.0.0.1:{port}?ca={cert}&{files}")
     untrusting = replica(f"rediss://:hunter%2F2@127.0.0.1:{port}?{files}")
     assert answer(get(good, send(good, "hello"))) == "<hello>"
-    for refused, cause in [(wrong, "authentication failed"), (untrusting, "certificate")]:
+    for refused, cause in [(wrong, "WRONGPASS"), (untrusting, "certificate")]:
         assert post(refused, "hello", "t-1").status_code == 503
         assert cause in refused.log()
     for running in [good, wrong, untrusting]:
@@ -226,6 +225,7 @@ class Load:
     def streaming(self, replica, number):
         stream = events(replica, "SendStreamingMessage", message=message(f"slow {number}"))
         self.accept(replica, f"slow {number}", next(stream)["task"])
+        self.in_flight[replica].discard(number)
         assert state(list(stream)[-1]["statusUpdate"]) == "COMPLETED"
 
     def asking(self, replica, number):
@@ -238,7 +238,7 @@ class Load:
         self.accepted.append((replica, text, task))
 
     def withdraw(self, replica):
-        """Calls that were already routed to it get their replies; its background tasks run on."""
+        """Calls that were already routed to it get their first reply; its streams and tasks run on."""
         with self.lock:
             self.serving.remove(replica)
         wait_until(lambda: not self.in_flight[replica], "its calls to end")
@@ -250,7 +250,7 @@ class Load:
 
 def test_no_task_is_lost_repeated_or_left_working_through_a_rollout_and_a_crash(replica, valkey, agent):
     replicas = [replica(valkey.url) for _ in range(3)]
-    victim, survivor, _ = replicas
+    survivor, _, victim = replicas
     load = Load(replicas)
     with ThreadPoolExecutor(5) as pool:
         kinds = [load.blocking, load.background, load.streaming, load.asking, load.platform]
@@ -259,13 +259,11 @@ def test_no_task_is_lost_repeated_or_left_working_through_a_rollout_and_a_crash(
             for restarted in replicas:
                 load.wait_for_more()
                 load.withdraw(restarted)
-                load.accept(
-                    restarted, f"slow {restarted.port}.", send(restarted, f"slow {restarted.port}.", wait=False)
-                )
+                load.background(restarted, f"at {restarted.port}")
                 assert restarted.stop() == 0
+                since_restart = len(load.accepted)
                 load.serving.append(ready(restarted.start()))
 
-            since_restart = len(load.accepted)
             load.wait_for_more()
             doomed, spared = send(victim, "hold 1", wait=False), send(survivor, "hold 2", wait=False)
             load.killed, killed_at = victim, time.monotonic()
