@@ -1,5 +1,6 @@
 mod fixture;
 mod metrics;
+mod passthrough;
 mod probes;
 mod reload;
 mod rollout;
