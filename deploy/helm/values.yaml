@@ -5,6 +5,12 @@ config: ""
 # A Secret that exists already. Its keys become files beside the config, for {{ file('token') }}.
 secret: ""
 
+# More Secrets to put there, such as one that cert-manager keeps. No two may have the same key.
+extraSecrets: []
+
+# For auth.jwt with the cluster's own keys, which takes this account's token. Without it, none is mounted.
+serviceAccountName: ""
+
 image:
   repository: a2a-sidecar
   tag: "" # the chart's appVersion

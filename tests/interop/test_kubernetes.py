@@ -183,7 +183,17 @@ def test_several_replicas_of_the_chart_need_redis(chart, example):
         assert sidecar[key] == expected[key]
 
 
-@pytest.mark.parametrize(("timeout", "grace"), [("45", 75), ("1h 30m", 5430), ("20 minutes", 1230), ("1500ms", 32)])
+def test_the_chart_mounts_more_secrets_and_a_service_account_only_when_asked(chart):
+    assert pod_of(chart()["Deployment/agent"])["automountServiceAccountToken"] is False
+    pod = pod_of(chart("extraSecrets={certificate}", "serviceAccountName=default")["Deployment/agent"])
+    assert "automountServiceAccountToken" not in pod
+    assert [source["secret"]["name"] for source in pod["volumes"][0]["projected"]["sources"][1:]] == [
+        "keys",
+        "certificate",
+    ]
+
+
+@pytest.mark.parametrize(("timeout", "grace"), [("45s", 75), ("1h 30m", 5430), ("20 minutes", 1230), ("1500ms", 32)])
 def test_the_grace_period_of_the_chart_follows_the_timeout(chart, tmp_path, timeout, grace):
     config = tmp_path / "config.yaml"
     config.write_text(CONFIG.read_text().replace("agent:\n", f"agent:\n  timeout: {timeout}\n"))

@@ -17,11 +17,10 @@ async fn tasks_are_counted_by_skill_protocol_and_outcome() {
     sidecar.rpc("SendMessage", message("three")).send().await;
 
     let admin = Admin::of(&sidecar);
-    let a2a = sidecar.logged("task")[3]["protocol"].as_str().unwrap().to_owned();
     for (protocol, outcome, code, count) in [
         ("platform", "completed", "", 2.0),
         ("platform", "failed", "agent_error", 1.0),
-        (&a2a, "completed", "", 1.0),
+        ("jsonrpc", "completed", "", 1.0),
     ] {
         let labels =
             format!(r#"skill="chat",protocol="{protocol}",outcome="{outcome}",code="{code}""#);

@@ -36,7 +36,11 @@ spec:
       annotations: {{ .Values.podAnnotations | toJson }}
     spec:
       terminationGracePeriodSeconds: {{ dig "agent" "timeout" "10m" $config | include "a2a-sidecar.seconds" | add 30 }}
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ . | quote }}
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       enableServiceLinks: false
       imagePullSecrets: {{ .Values.image.pullSecrets | toJson }}
       nodeSelector: {{ .Values.nodeSelector | toJson }}
@@ -107,7 +111,7 @@ spec:
           projected:
             sources:
               - configMap: { name: {{ .Release.Name | quote }} }
-              {{- with .Values.secret }}
+              {{- range prepend .Values.extraSecrets .Values.secret | compact }}
               - secret: { name: {{ . | quote }} }
               {{- end }}
         - name: run
