@@ -7,6 +7,7 @@ mod jwt;
 mod key_server;
 mod limits;
 mod mtls;
+mod passthrough;
 mod sekuire;
 mod settings;
 mod skills;
