@@ -261,12 +261,16 @@ impl Place {
         if !self.is_public {
             return std::future::pending().await;
         }
-        loop {
+        // A task that is stored already can be cancelled at any moment.
+        if self.stored_as.is_none() {
             sleep(STORE_AFTER).await;
+        }
+        loop {
             // The turn goes on through an outage of the store.
             if let Ok(task) = Box::pin(self.watch_store()).await {
                 return task;
             }
+            sleep(STORE_AFTER).await;
         }
     }
 
