@@ -7,7 +7,7 @@ use minijinja::value::merge_maps;
 
 use super::compile::Compiler;
 use super::jinja::{self, ENVIRONMENT};
-use super::names::Needs;
+use super::names::{Needs, undeclared};
 use super::scope::{Scope, Variable};
 use super::value::Value;
 use crate::task::{Code, Failure};
@@ -158,7 +158,10 @@ impl Compiler<'_> {
         let mut needs = Needs::default();
         let form = ENVIRONMENT.compile_expression_owned(source.to_owned()).and_then(|program| {
             let mistakes = self.mistakes.len();
-            needs = self.check_names(source, program.undeclared_variables(true));
+            let ask = |source: &str| {
+                Ok(ENVIRONMENT.compile_expression(source)?.undeclared_variables(true))
+            };
+            needs = self.check_names(source, undeclared(source, ask)?);
             Ok(match path(source).filter(|_| !needs.has_locals) {
                 _ if self.mistakes.len() > mistakes => Form::Program(program),
                 _ if needs.is_constant() => Form::Constant(jinja::export(

@@ -173,6 +173,54 @@ impl Compiler<'_> {
     }
 }
 
+/// The dotted names that `source` uses, given a way to ask minijinja for them.
+///
+/// minijinja overlooks what is sliced, as in `text[:9]`, and a name that is set from itself, so it
+/// is also asked about a copy that spells those in another way.
+pub(super) fn undeclared(
+    source: &str,
+    ask: impl Fn(&str) -> Result<HashSet<String>, minijinja::Error>,
+) -> Result<HashSet<String>, minijinja::Error> {
+    let mut names = ask(source)?;
+    let copy = printing_assignments(&without_slices(source));
+    if copy != source {
+        names.extend(ask(&copy).unwrap_or_default());
+    }
+    Ok(names)
+}
+
+fn without_slices(source: &str) -> String {
+    let (mut out, mut open) = (String::new(), Vec::new());
+    for character in source.chars() {
+        match (character, open.last_mut()) {
+            ('[', _) => open.push((out.len(), false)),
+            (':', Some((at, is_slice))) => *is_slice |= !out[*at..].contains('{'),
+            (']', _) => {
+                if let Some((at, true)) = open.pop() {
+                    out.replace_range(at.., "[0");
+                }
+            }
+            _ => {}
+        }
+        out.push(character);
+    }
+    out
+}
+
+/// Puts `{{ value }}` before each `{% set name = value %}`.
+fn printing_assignments(source: &str) -> String {
+    let with_value = |piece: &str| {
+        let (literal, tag) = piece.rsplit_once("{%")?;
+        let statement = tag.strip_suffix("%}")?.trim_matches(['-', '+']).trim();
+        let (_, value) = statement.strip_prefix("set ")?.split_once('=')?;
+        Some(format!("{literal}{{{{ {value} }}}}{{%{tag}"))
+    };
+    source
+        .split_inclusive("%}")
+        .map(|piece| with_value(piece).unwrap_or_else(|| piece.to_owned()))
+        .collect()
+}
+
 fn without_strings(code: &str) -> String {
     let (mut quote, mut is_escaped) = (None, false);
     let keep = |&c: &char| {

@@ -10,7 +10,7 @@ use super::compile::Compiler;
 use super::escape::Place;
 use super::expression::{Expression, Origin};
 use super::jinja::{self, ENVIRONMENT};
-use super::names::Needs;
+use super::names::{Needs, undeclared};
 use super::scope::Scope;
 use super::value::Value;
 use crate::task::{Failure, Json, Kind, Text};
@@ -326,9 +326,9 @@ impl Compiler<'_> {
             Ok(out.write_str(&escaped)?)
         });
         let compiled = environment.add_template_owned("script", source.to_owned());
-        let names = match compiled
-            .and_then(|()| Ok(environment.get_template("script")?.undeclared_variables(true)))
-        {
+        let ask =
+            |source: &str| Ok(ENVIRONMENT.template_from_str(source)?.undeclared_variables(true));
+        let names = match compiled.and_then(|()| undeclared(source, ask)) {
             Ok(names) => names,
             Err(error) => {
                 self.mistake(format!(
