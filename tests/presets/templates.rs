@@ -1,0 +1,65 @@
+//! The parts of the template language that presets lean on.
+
+use serde_json::json;
+
+use crate::rig::Rig;
+use crate::support::{Launch, Reply};
+
+#[tokio::test]
+async fn merged_objects_give_way_to_later_ones_and_to_written_keys() {
+    let rig = Rig::new(
+        r#"skills:
+          chat:
+            request: { body: { $merge: [{ a: 1, b: 1 }, "{{ metadata.none }}", "{{ data }}"], c: 3 } }
+            reply: { message: ok }"#,
+    )
+    .await;
+    rig.say(json!([{ "data": { "b": 2, "c": 2, "$merge": "{{ env.HOME }}" } }])).await.result();
+    assert_eq!(rig.sent(), json!({ "a": 1, "b": 2, "c": 3, "$merge": "{{ env.HOME }}" }));
+    let refusal = rig.say(json!([{ "data": "text" }])).await;
+    assert_eq!(refusal.failure(400, "invalid_request"), "`data` must be a JSON object");
+}
+
+#[tokio::test]
+async fn the_prompt_has_the_other_keys_of_a_platform_tasks_input() {
+    let rig = Rig::new(
+        r#"skills: { chat: { request: { body: "{{ prompt }}" }, reply: { message: ok } } }"#,
+    )
+    .await;
+    rig.sidecar.post(json!({ "input": { "message": "sum up", "words": 5 } })).await.result();
+    assert_eq!(rig.sent(), "sum up\n{\"words\":5}");
+}
+
+#[tokio::test]
+async fn a_variable_counts_when_it_is_only_sliced_or_set_from_itself() {
+    let rig = Rig::new(
+        r#"skills:
+          chat:
+            request:
+              body: ["{{ text[:3] }}", "{{ history[-1:] }}", "{% set text = text | upper %}{{ text }}"]
+            reply: { message: "{{ body.reply[1:] }}" }"#,
+    )
+    .await;
+    let reply = Reply::json(json!({ "reply": ">ok" }));
+    assert_eq!(rig.will([reply.clone()]).say("hello").await.message(), "ok");
+    rig.will([reply]).say("again").await.result();
+    assert_eq!(rig.sent(), json!(["aga", [{ "role": "assistant", "content": "ok" }], "AGAIN"]));
+}
+
+#[tokio::test]
+async fn a_wrong_name_is_a_mistake_at_load() {
+    let yaml = r#"
+agent: { url: "http://127.0.0.1:1" }
+skills:
+  chat:
+    before: { when: body.x, note: { seen: true } }
+    request: { path: "/{{ agent.host }}", body: "{{ notes.sen }}" }
+    reply: { message: ok }
+"#;
+    let mistakes = Launch::new(yaml).output(&["check"]).await.stderr;
+    for expected in
+        ["`body` exists only in `reply`", "`agent` has only", "no rule notes `sen`", "write `seen`"]
+    {
+        assert!(mistakes.contains(expected), "{mistakes}");
+    }
+}
