@@ -21,6 +21,8 @@ use crate::task::{Code, Json, Part};
 #[derive(clap::Args)]
 #[command(
     mut_arg("text", |text| text.help("The test message [default: the skill's first example, or a greeting]")),
+    // Here `--header` is for the agent, as in `run`.
+    mut_arg("header", |header| header.long("caller-header").short(None)),
     after_help = "Examples:
   a2a-sidecar doctor
   a2a-sidecar doctor --skill translate \"Good morning\"
