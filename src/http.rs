@@ -7,6 +7,7 @@ mod connect;
 mod media;
 mod peer;
 mod read;
+mod socket;
 pub mod tls;
 
 pub use self::body::{Body, BoxError};
@@ -16,3 +17,4 @@ pub use self::connect::{AddressFilter, Origin};
 pub use self::media::MediaType;
 pub use self::peer::{Peer, Tally};
 pub use self::read::{Chunks, Limits, ReadError};
+pub use self::socket::Socket;

@@ -7,7 +7,6 @@ mod handshake;
 mod passthrough;
 mod routes;
 mod site;
-mod stall;
 mod watch;
 
 use std::sync::{Arc, OnceLock};

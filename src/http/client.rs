@@ -84,7 +84,17 @@ impl Client {
                 None => Box::pin(self.0.connect()).await?,
             };
             let mut reply = pin!(connection.sender.try_send_request(request));
-            match poll_fn(|cx| connection.drive(cx, |cx| reply.as_mut().poll(cx))).await {
+            let mut is_fresh = true;
+            let wait = poll_fn(|cx| {
+                let wanted = |cx: &mut Context<'_>| reply.as_mut().poll(cx);
+                // No reply can be there before the request is written.
+                if std::mem::take(&mut is_fresh) {
+                    connection.wait(cx, wanted)
+                } else {
+                    connection.drive(cx, wanted)
+                }
+            });
+            match wait.await {
                 Ok(reply) => {
                     return Ok(reply.map(|body| ReplyBody {
                         body,
@@ -122,13 +132,11 @@ impl Pool {
         Ok(Box::new(Connection { sender, driver: Some(driver) }))
     }
 
+    /// If the server has closed it meanwhile, hyper sees that before it writes, and hands the
+    /// request back.
     fn take(&self) -> Option<Box<Connection>> {
-        loop {
-            let (since, mut connection) = self.idle.lock().connections.pop_back()?;
-            if since.elapsed() < IDLE_TIMEOUT && connection.is_ready() {
-                return Some(connection);
-            }
-        }
+        let (since, connection) = self.idle.lock().connections.pop_back()?;
+        (since.elapsed() < IDLE_TIMEOUT).then_some(connection)
     }
 
     fn give_back(self: &Arc<Self>, connection: Box<Connection>) {
@@ -165,13 +173,27 @@ impl Connection {
         mut wanted: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         let mut quiet = Context::from_waker(Waker::noop());
-        for waker in [Waker::noop(), cx.waker()] {
-            if let Poll::Ready(value) = wanted(&mut quiet) {
-                return Poll::Ready(value);
-            }
-            self.poll(waker);
+        if let Poll::Ready(value) = wanted(&mut quiet) {
+            return Poll::Ready(value);
         }
-        wanted(cx)
+        self.poll(Waker::noop());
+        if let Poll::Ready(value) = wanted(&mut quiet) {
+            return Poll::Ready(value);
+        }
+        self.wait(cx, wanted)
+    }
+
+    fn wait<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut wanted: impl FnMut(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        self.poll(cx.waker());
+        // Out of budget, tokio's channels hold back what they have until the task is woken.
+        match tokio::task::coop::has_budget_remaining() {
+            true => wanted(&mut Context::from_waker(Waker::noop())),
+            false => wanted(cx),
+        }
     }
 
     fn poll(&mut self, waker: &Waker) {
@@ -181,7 +203,9 @@ impl Connection {
     }
 
     fn is_ready(&mut self) -> bool {
-        self.poll(Waker::noop());
+        if !self.sender.is_ready() {
+            self.poll(Waker::noop());
+        }
         self.driver.is_some() && self.sender.is_ready()
     }
 }

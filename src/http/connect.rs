@@ -14,14 +14,14 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 use url::{Host, Position, Url};
 
-use super::SendError;
+use super::{SendError, Socket};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The head start that each of a host's addresses gets over the next.
 const STAGGER: Duration = Duration::from_millis(100);
 
-pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+pub(super) type Stream = Either<Socket, Box<TlsStream<Socket>>>;
 
 /// Says whether a resolved address may be connected to.
 pub type AddressFilter = Arc<dyn Fn(IpAddr) -> bool + Send + Sync>;
@@ -64,7 +64,7 @@ impl Origin {
             .map_err(timed_out)?
     }
 
-    async fn dial(&self) -> Result<TcpStream, SendError> {
+    async fn dial(&self) -> Result<Socket, SendError> {
         let allowed = self
             .resolve()
             .await
@@ -78,7 +78,7 @@ impl Origin {
             attempts.extend(waiting.next().map(TcpStream::connect));
             tokio::select! {
                 attempt = attempts.next() => match attempt {
-                    Some(Ok(stream)) => return stream.set_nodelay(true).map(|()| stream).map_err(SendError::Unreachable),
+                    Some(Ok(stream)) => return Socket::new(stream, None).map_err(SendError::Unreachable),
                     Some(Err(cause)) => error = SendError::Unreachable(cause),
                     None => return Err(error),
                 },
@@ -98,7 +98,7 @@ impl Origin {
         Ok(tokio::net::lookup_host((&*self.host, self.port)).await?.collect())
     }
 
-    async fn secure(&self, stream: TcpStream) -> Result<Stream, SendError> {
+    async fn secure(&self, stream: Socket) -> Result<Stream, SendError> {
         if !self.is_secure {
             return Ok(Either::Left(stream));
         }

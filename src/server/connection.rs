@@ -20,10 +20,9 @@ use tokio_util::either::Either;
 
 use super::Server;
 use super::crowd::Seat;
-use super::stall::StallGuard;
-use crate::http::{Peer, Tally};
+use crate::http::{Peer, Socket, Tally};
 
-type Stream = Either<StallGuard, Box<tokio_rustls::server::TlsStream<StallGuard>>>;
+type Stream = Either<Socket, Box<tokio_rustls::server::TlsStream<Socket>>>;
 
 /// For HTTP/1.1 this is the read buffer, which a whole head must fit.
 const MAX_HEAD: usize = 64 * 1024;
@@ -93,7 +92,6 @@ async fn open(
     remote: SocketAddr,
     patience: Duration,
 ) -> Option<(Stream, Peer)> {
-    stream.set_nodelay(true).ok()?;
     let tls = server.site.load().tls.clone();
     let mut peer = Peer {
         remote,
@@ -102,7 +100,7 @@ async fn open(
         certificate: None,
         uploads: Tally::default(),
     };
-    let stream = StallGuard::new(stream, patience);
+    let stream = Socket::new(stream, Some(patience)).ok()?;
     let Some(config) = tls else { return Some((Either::Left(stream), peer)) };
     let secure =
         tokio::time::timeout(patience, TlsAcceptor::from(config).accept(stream)).await.ok()?;

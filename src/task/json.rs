@@ -34,6 +34,8 @@ pub struct Json {
 struct Document {
     source: Bytes,
     nodes: Vec<Node>,
+    /// Almost never, and then a key is found by its length and bytes alone.
+    has_escaped_keys: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,9 +104,22 @@ impl Json {
 
     /// A member of an object. Of repeated keys the last counts, as in JavaScript and Python.
     pub fn get(&self, key: &str) -> Option<Self> {
-        let found =
-            self.members().filter(|&at| text::spells(self.document.source(at), key)).last()?;
-        Some(self.at(found + 1))
+        let Document { source, nodes, has_escaped_keys } = &*self.document;
+        let (mut at, mut found) = (self.position + 1, None);
+        let end = if self.kind() == Kind::Object { self.node().next } else { at };
+        while at < end {
+            let quoted = nodes[at as usize].range();
+            let is_same = match has_escaped_keys {
+                true => text::decode(&source[quoted]) == key,
+                false => {
+                    quoted.len() == key.len() + 2
+                        && source[quoted.start + 1..].starts_with(key.as_bytes())
+                }
+            };
+            found = if is_same { Some(at + 1) } else { found };
+            at = nodes[at as usize + 1].next;
+        }
+        found.map(|at| self.at(at))
     }
 
     /// A member of an object, where null means absent.
@@ -131,7 +146,10 @@ impl Json {
 
     /// The members of an object; none for any other value.
     pub fn entries(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> + '_ {
-        self.members().map(|at| (text::decode(self.document.source(at)), self.at(at + 1)))
+        // Each value follows its key.
+        self.children(Kind::Object)
+            .step_by(2)
+            .map(|at| (text::decode(self.document.source(at)), self.at(at + 1)))
     }
 
     /// Whether this is `{}` or `[]`.
@@ -175,13 +193,16 @@ impl Json {
     }
 
     fn within(source: Bytes, bounds: Bounds) -> Result<Self, JsonError> {
-        let nodes = index::build(&source, bounds)?;
-        Ok(Self { document: Arc::new(Document { source, nodes }), position: 0 })
+        let (nodes, has_escaped_keys) = index::build(&source, bounds)?;
+        Ok(Self { document: Arc::new(Document { source, nodes, has_escaped_keys }), position: 0 })
     }
 
     fn leaf(source: &'static str) -> Self {
         let nodes = vec![Node { start: 0, end: source.len() as u32, next: 1 }];
-        Self { document: Arc::new(Document { source: source.into(), nodes }), position: 0 }
+        Self {
+            document: Arc::new(Document { source: source.into(), nodes, has_escaped_keys: false }),
+            position: 0,
+        }
     }
 
     fn at(&self, position: u32) -> Self {
@@ -199,11 +220,6 @@ impl Json {
     fn children(&self, kind: Kind) -> impl Iterator<Item = u32> + '_ {
         let wanted = self.kind() == kind;
         self.document.children(self.position).take_while(move |_| wanted)
-    }
-
-    /// The positions of an object's keys; each value follows its key.
-    fn members(&self) -> impl Iterator<Item = u32> + '_ {
-        self.children(Kind::Object).step_by(2)
     }
 }
 

@@ -29,20 +29,22 @@ pub(super) struct Bounds {
     pub(super) values: usize,
 }
 
-pub(super) fn build(source: &[u8], bounds: Bounds) -> Result<Vec<Node>, JsonError> {
+/// The nodes, and whether any key has an escape in it.
+pub(super) fn build(source: &[u8], bounds: Bounds) -> Result<(Vec<Node>, bool), JsonError> {
     if u32::try_from(source.len()).is_err() {
         return Err(JsonError("more than 4 GiB".into()));
     }
     let text = simdutf8::compat::from_utf8(source)
         .map_err(|error| JsonError(format!("not UTF-8 at byte {}", error.valid_up_to())))?;
-    let nodes = Vec::with_capacity((source.len() / 6).min(64) + 1);
-    let mut indexer = Indexer { source, cursor: 0, depth: 0, nodes, bounds };
+    let nodes = Vec::with_capacity((source.len() / 6).min(48) + 1);
+    let mut indexer =
+        Indexer { source, cursor: 0, depth: 0, nodes, has_escaped_keys: false, bounds };
     let mut reader = serde_json::Deserializer::from_str(text);
     indexer
         .deserialize(&mut reader)
         .and_then(|()| reader.end())
         .map_err(|error| JsonError(error.to_string()))?;
-    Ok(indexer.nodes)
+    Ok((indexer.nodes, indexer.has_escaped_keys))
 }
 
 /// serde_json does all the checking. The cursor only follows it, to see whether the next value
@@ -52,6 +54,7 @@ struct Indexer<'a> {
     cursor: usize,
     depth: usize,
     nodes: Vec<Node>,
+    has_escaped_keys: bool,
     bounds: Bounds,
 }
 
@@ -125,8 +128,9 @@ impl<'de> Visitor<'de> for &mut Indexer<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
         self.container(|indexer| {
-            while let Some(key) = members.next_key()? {
+            while let Some(key) = members.next_key::<&RawValue>()? {
                 indexer.scalar(key);
+                indexer.has_escaped_keys |= key.get().as_bytes().contains(&b'\\');
                 members.next_value_seed(&mut *indexer)?;
             }
             Ok(())

@@ -6,6 +6,9 @@ use serde::de::{Deserializer, Visitor};
 
 use super::{ToJson, Writer};
 
+/// Keys and ids are below this length, where setting up serde_json costs more than the decoding.
+const SHORT: usize = 64;
+
 /// Text, held as the JSON string that spells it and decoded only when somebody looks inside.
 /// Cloning copies nothing.
 #[derive(Clone)]
@@ -108,16 +111,6 @@ impl fmt::Debug for Text {
     }
 }
 
-pub(super) fn spells(quoted: &[u8], text: &str) -> bool {
-    let inside = quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default();
-    match inside.len() {
-        length if length < text.len() => false,
-        // Keys are short, so a plain loop beats a call to memchr.
-        _ if inside.iter().all(|&byte| byte != b'\\') => inside == text.as_bytes(),
-        _ => decode(quoted) == text,
-    }
-}
-
 /// Half a surrogate pair, which JavaScript writes when it cuts a string, becomes U+FFFD.
 pub(super) fn decode(quoted: &[u8]) -> Cow<'_, str> {
     struct Lossy;
@@ -139,6 +132,13 @@ pub(super) fn decode(quoted: &[u8]) -> Cow<'_, str> {
         }
     }
 
+    let inside = quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default();
+    if inside.len() < SHORT
+        && !inside.contains(&b'\\')
+        && let Ok(plain) = std::str::from_utf8(inside)
+    {
+        return plain.into();
+    }
     // The string was checked when its document was indexed, or written by us.
     serde_json::Deserializer::from_slice(quoted).deserialize_bytes(Lossy).unwrap_or_default()
 }

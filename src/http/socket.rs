@@ -7,16 +7,22 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
-/// A connection that fails when the client stops reading, so that it cannot hold a reply for ever.
-pub(super) struct StallGuard {
+/// Up to this size, copying a head and a body together costs less than a vectored write, which
+/// goes through the kernel's file layer.
+const SMALL_WRITE: usize = 2048;
+
+/// A TCP connection, to a caller or to a server.
+pub struct Socket {
     stream: TcpStream,
-    patience: Duration,
+    patience: Option<Duration>,
     blocked: Option<Pin<Box<Sleep>>>,
 }
 
-impl StallGuard {
-    pub(super) fn new(stream: TcpStream, patience: Duration) -> Self {
-        Self { stream, patience, blocked: None }
+impl Socket {
+    /// A write fails once the other side has read nothing for `patience`.
+    pub fn new(stream: TcpStream, patience: Option<Duration>) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, patience, blocked: None })
     }
 
     fn watch(
@@ -24,11 +30,10 @@ impl StallGuard {
         cx: &mut Context<'_>,
         written: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
-        if written.is_ready() {
+        let Some(patience) = self.patience.filter(|_| written.is_pending()) else {
             self.blocked = None;
             return written;
-        }
-        let patience = self.patience;
+        };
         ready!(
             self.blocked
                 .get_or_insert_with(|| Box::pin(tokio::time::sleep(patience)))
@@ -39,7 +44,7 @@ impl StallGuard {
     }
 }
 
-impl AsyncRead for StallGuard {
+impl AsyncRead for Socket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -49,7 +54,7 @@ impl AsyncRead for StallGuard {
     }
 }
 
-impl AsyncWrite for StallGuard {
+impl AsyncWrite for Socket {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -64,6 +69,11 @@ impl AsyncWrite for StallGuard {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SMALL_WRITE {
+            let mut joined = [0; SMALL_WRITE];
+            let length = io::Write::write_vectored(&mut &mut joined[..], slices)?;
+            return self.poll_write(cx, &joined[..length]);
+        }
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         self.watch(cx, written)
     }
