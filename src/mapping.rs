@@ -1,6 +1,7 @@
 //! Templates and reply rules, compiled once. Nothing here does I/O.
 
 mod compile;
+mod condition;
 mod escape;
 mod expression;
 mod jinja;

@@ -34,10 +34,12 @@ reply:
   - when: body.error or event == 'error'
     fail: "{{ body.error.message | lines | first if status not in [401, 403] }}"
   - append: "{{ body.delta.text }}"
-  - when: (body.delta or body).stop_reason == 'refusal'
+  - when: body.delta.stop_reason or body.stop_reason
+    note: { stop: "{{ body.delta.stop_reason or body.stop_reason }}" }
+  - when: notes.stop == 'refusal'
     reject: the model refused to answer
-  - when: (body.delta or body).stop_reason in ['max_tokens', 'model_context_window_exceeded', 'tool_use', 'pause_turn']
-    fail: "the answer was cut short ({{ (body.delta or body).stop_reason }})"
+  - when: notes.stop in ['max_tokens', 'model_context_window_exceeded', 'tool_use', 'pause_turn']
+    fail: "the answer was cut short ({{ notes.stop }})"
   - when: body.type == 'message_stop'
     done: true
   - when: not event

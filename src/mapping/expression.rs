@@ -6,6 +6,7 @@ use std::sync::Arc;
 use minijinja::value::merge_maps;
 
 use super::compile::Compiler;
+use super::condition::Test;
 use super::jinja::{self, ENVIRONMENT};
 use super::names::{Needs, undeclared};
 use super::scope::{Scope, Variable};
@@ -27,8 +28,15 @@ pub(super) struct Origin {
 enum Form {
     Constant(Value),
     /// Only looks a value up, so its text need not be decoded for minijinja and encoded again.
-    Path(Variable, Vec<Key>),
+    Path(Root, Vec<Key>),
+    Test(Box<Test>),
     Program(minijinja::Expression<'static, 'static>),
+}
+
+enum Root {
+    Variable(Variable),
+    /// The item of an enclosing `$for`, by how many loops are around that one.
+    Local(usize),
 }
 
 enum Key {
@@ -40,9 +48,16 @@ impl Expression {
     pub(super) fn evaluate(&self, scope: &Arc<Scope>) -> Result<Value, Failure> {
         match &self.form {
             Form::Constant(value) => Ok(value.clone()),
-            Form::Path(variable, keys) => {
-                Ok(keys.iter().fold(scope.get(*variable), Key::look_into))
+            Form::Path(root, keys) => {
+                let root = match *root {
+                    Root::Variable(variable) => scope.get(variable),
+                    Root::Local(depth) => {
+                        scope.locals.get(depth).map_or(Value::Missing, |(_, item)| item.clone())
+                    }
+                };
+                Ok(keys.iter().fold(root, Key::look_into))
             }
+            Form::Test(test) => Ok(Value::Computed(test.holds(scope)?.into())),
             Form::Program(program) => program
                 .eval(self.needs.context(scope))
                 .map(jinja::export)
@@ -65,7 +80,7 @@ impl Expression {
     pub(super) fn missing(&self, scope: &Scope) -> Failure {
         let mut message = format!("`{}` is missing, null or empty", self.origin.source);
         let keys = match &self.form {
-            Form::Path(_, keys) => &keys[..],
+            Form::Path(Root::Variable(_), keys) => &keys[..],
             _ => &[],
         };
         if self.names(Variable::Body) {
@@ -153,6 +168,28 @@ impl Key {
 }
 
 impl Compiler<'_> {
+    /// An expression, with or without braces, of which only the truth counts.
+    pub(super) fn condition(&mut self, written: &serde_json::Value) -> Expression {
+        let source = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
+        let source = source.trim();
+        let source =
+            source.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(source);
+        let mistakes = self.mistakes.len();
+        let mut expression = self.expression(source);
+        if self.mistakes.len() == mistakes && matches!(expression.form, Form::Program(_)) {
+            let test = self.test(source);
+            // A piece can be wrong where the whole is not, as `env.KEY` is after `env.KEY is defined`.
+            if self.mistakes.drain(mistakes..).count() == 0 {
+                expression.form = Form::Test(Box::new(test));
+            }
+        }
+        expression
+    }
+
+    pub(super) fn is_path(&self, source: &str) -> bool {
+        path(source, &self.locals).is_some()
+    }
+
     pub(super) fn expression(&mut self, source: &str) -> Expression {
         let source = source.trim();
         let mut needs = Needs::default();
@@ -162,12 +199,12 @@ impl Compiler<'_> {
                 Ok(ENVIRONMENT.compile_expression(source)?.undeclared_variables(true))
             };
             needs = self.check_names(source, undeclared(source, ask)?);
-            Ok(match path(source).filter(|_| !needs.has_locals) {
+            Ok(match path(source, &self.locals) {
                 _ if self.mistakes.len() > mistakes => Form::Program(program),
                 _ if needs.is_constant() => Form::Constant(jinja::export(
                     program.eval(needs.constants.clone().unwrap_or_default())?,
                 )),
-                Some((variable, keys)) => Form::Path(variable, keys),
+                Some((root, keys)) => Form::Path(root, keys),
                 None => Form::Program(program),
             })
         });
@@ -176,16 +213,18 @@ impl Compiler<'_> {
                 "`{source}` is not a valid expression: {}",
                 error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)
             ));
-            Form::Path(Variable::Text, Vec::new())
+            Form::Path(Root::Variable(Variable::Text), Vec::new())
         });
         Expression { origin: Origin::new(source, &needs), needs, form }
     }
 }
 
 /// Reads `name.name[0].name`, and nothing else.
-fn path(source: &str) -> Option<(Variable, Vec<Key>)> {
+fn path(source: &str, locals: &[String]) -> Option<(Root, Vec<Key>)> {
     let mut pieces = source.split('.').flat_map(|piece| piece.split('['));
-    let variable = Variable::named(pieces.next()?)?;
+    let name = pieces.next()?;
+    let local = locals.iter().rposition(|local| local == name).map(Root::Local);
+    let root = local.or_else(|| Variable::named(name).map(Root::Variable))?;
     let key = |piece: &str| match piece.strip_suffix(']') {
         Some(position) => position.parse().ok().map(Key::Position),
         None => {
@@ -194,5 +233,5 @@ fn path(source: &str) -> Option<(Variable, Vec<Key>)> {
             is_name.then(|| Key::Name(piece.to_owned()))
         }
     };
-    Some((variable, pieces.map(key).collect::<Option<_>>()?))
+    Some((root, pieces.map(key).collect::<Option<_>>()?))
 }

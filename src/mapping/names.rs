@@ -139,7 +139,7 @@ impl Compiler<'_> {
 
     /// minijinja looks filters, tests and methods up only when it reaches them.
     fn check_calls(&mut self, code: &str) {
-        let code = without_strings(code);
+        let code: String = outside_strings(code).map(|(_, character)| character).collect();
         let word = |text: &str| {
             text.trim_start()
                 .split(|c: char| !c.is_alphanumeric() && c != '_')
@@ -221,9 +221,10 @@ fn printing_assignments(source: &str) -> String {
         .collect()
 }
 
-fn without_strings(code: &str) -> String {
+/// The characters of code, with their positions, but of each string only its opening quote.
+pub(super) fn outside_strings(code: &str) -> impl Iterator<Item = (usize, char)> {
     let (mut quote, mut is_escaped) = (None, false);
-    let keep = |&c: &char| {
+    let keep = move |&(_, c): &(usize, char)| {
         let was_inside = quote.is_some();
         match quote {
             None if c == '\'' || c == '"' => quote = Some(c),
@@ -233,5 +234,5 @@ fn without_strings(code: &str) -> String {
         is_escaped = c == '\\' && !is_escaped;
         !was_inside
     };
-    code.chars().filter(keep).collect()
+    code.char_indices().filter(keep)
 }

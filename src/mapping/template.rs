@@ -282,15 +282,6 @@ impl Compiler<'_> {
         }
     }
 
-    /// An expression that is written with or without braces.
-    pub(super) fn condition(&mut self, written: &Written) -> Expression {
-        let source = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
-        let source = source.trim();
-        self.expression(
-            source.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(source),
-        )
-    }
-
     /// Nothing if the whole value is to be left out.
     fn piece(&mut self, source: &str, printing: Printing, place: Place) -> Option<Piece> {
         let expression = self.expression(source);

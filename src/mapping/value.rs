@@ -60,7 +60,19 @@ impl Value {
             Self::Text(text) => !text.is_empty(),
             Self::Json(json) if json.kind() == Kind::Text => json.source().len() > 2,
             Self::Json(json) if self.is_container() => !json.is_empty_container(),
+            Self::List(items) => !items.is_empty(),
+            Self::Computed(value) => value.is_true(),
             other => jinja::import(other.clone()).is_true(),
+        }
+    }
+
+    /// Whether this is a string with just that content.
+    pub(super) fn spells(&self, word: &str) -> bool {
+        match self {
+            Self::Text(text) => text.as_str() == word,
+            Self::Json(json) => json.as_str().is_some_and(|text| text == word),
+            Self::Computed(value) => value.as_str() == Some(word),
+            _ => false,
         }
     }
 

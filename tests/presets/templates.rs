@@ -47,6 +47,44 @@ async fn a_variable_counts_when_it_is_only_sliced_or_set_from_itself() {
 }
 
 #[tokio::test]
+async fn a_condition_holds_just_when_minijinja_says_so() {
+    let conditions = [
+        "data.a or data.b and data.c",
+        "not data.a and not data.b or data.c",
+        "not data.a == 'x'",
+        "not data.a in ['x', 'y']",
+        "data.a == 'x' or(data.b)",
+        "data.a == 'x' ~ 'y'",
+        "data.a == '1'",
+        "data.a == 'x or y'",
+        "data.a in ['x, y', 'xy']",
+        "data.a in ['x'] + ['y']",
+        "data.a or data.b if data.c else false",
+        "data.a or(data.b)if(data.c)else false",
+        "(data.a or data.b) and data.order and data.c",
+        "env.NOT_SET is defined and env.NOT_SET == data.a or data.b",
+    ];
+    // In brackets, a condition is left to minijinja as a whole.
+    let list = |form: fn(&str) -> String| {
+        conditions.map(|condition| json!({ "$if": form(condition), "$value": condition }))
+    };
+    let body = json!([list(str::to_owned), list(|condition| format!("({condition})"))]);
+    let skill = json!({ "request": { "body": body }, "reply": { "message": "ok" } });
+    let rig = Rig::new(&json!({ "skills": { "chat": skill } }).to_string()).await;
+    let mut held = std::collections::HashSet::new();
+    for a in
+        json!([null, "", "x", "y", "xy", "1", 1, "x or y", "x, y", [], ["x"]]).as_array().unwrap()
+    {
+        for (b, c) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+            rig.say(json!([{ "data": { "a": a, "b": b, "c": c, "order": true } }])).await.result();
+            assert_eq!(rig.sent()[0], rig.sent()[1], "{a} {b} {c}");
+            held.extend(rig.sent()[0].as_array().unwrap().clone());
+        }
+    }
+    assert_eq!(held.len(), conditions.len());
+}
+
+#[tokio::test]
 async fn a_wrong_name_is_a_mistake_at_load() {
     let yaml = r#"
 agent: { url: "http://127.0.0.1:1" }
