@@ -3,8 +3,10 @@
 mod check;
 mod completions;
 mod demo;
+mod discover;
 mod doctor;
 mod drain;
+mod init;
 mod inspect;
 mod logs;
 mod operations;
@@ -38,6 +40,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Run),
+    Init(init::Init),
     Check(check::Check),
     Demo(demo::Demo),
     Send(send::SendMessage),
@@ -67,6 +70,7 @@ impl Command {
     async fn execute(self) -> Result<ExitCode, Error> {
         match self {
             Self::Run(run) => run.execute().await,
+            Self::Init(init) => init.execute().await,
             Self::Check(check) => check.execute(),
             Self::Demo(demo) => demo.execute().await,
             Self::Send(send) => send.execute().await,

@@ -3,11 +3,13 @@ use std::io;
 use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::discover::Discovery;
 use super::inspect::InspectorPort;
 use super::operations::{Closing, Operations};
 use super::options::Options;
@@ -19,7 +21,7 @@ use crate::server::Server;
 #[derive(clap::Args)]
 #[command(
     mut_arg("dev_port", |port| port.requires("dev")),
-    after_help = "Examples:\n  a2a-sidecar run --config agent.yaml\n  a2a-sidecar run --agent http://127.0.0.1:11434 --preset ollama --with model=llama3\n  a2a-sidecar run --dev -- python agent.py"
+    after_help = "Examples:\n  a2a-sidecar run --agent http://127.0.0.1:8000\n  a2a-sidecar run --config agent.yaml\n  a2a-sidecar run --agent http://127.0.0.1:11434 --preset ollama --with model=llama3\n  a2a-sidecar run --dev -- python agent.py"
 )]
 pub(super) struct Run {
     #[command(flatten)]
@@ -36,15 +38,20 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) async fn execute(self) -> Result<ExitCode, Error> {
-        let source = self.options.source();
-        let start = async {
-            let sidecar = Sidecar::start(source.clone(), self.dev.then_some(self.port)).await?;
+        let discovery = Discovery::wanted_by(&self.options)?;
+        let source = discovery.as_ref().map_or_else(|| self.options.source(), Discovery::probes);
+        let start = async |patience| {
+            let source = match discovery {
+                Some(discovery) => discovery.source(patience).await?,
+                None => self.options.source(),
+            };
+            let sidecar = Sidecar::start(source, self.dev.then_some(self.port)).await?;
             sidecar.inspector.iter().for_each(|url| println!("The inspector is at {url}"));
-            Ok(sidecar)
+            Ok::<_, Error>(sidecar)
         };
         match self.command.is_empty() {
-            true => start.await?.serve().await,
-            false => wrapper::run(&self.command, source.load()?, start).await,
+            true => start(Duration::ZERO).await?.serve().await,
+            false => wrapper::run(&self.command, source.load()?, start(wrapper::START_LIMIT)).await,
         }
     }
 }

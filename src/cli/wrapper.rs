@@ -20,7 +20,7 @@ use crate::agent::Agent;
 use crate::config::Config;
 
 /// Long enough to load a large model.
-const START_LIMIT: Duration = Duration::from_secs(600);
+pub(super) const START_LIMIT: Duration = Duration::from_secs(600);
 
 const START_POLL: Duration = Duration::from_millis(100);
 

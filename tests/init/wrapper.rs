@@ -57,7 +57,9 @@ async fn the_port_opens_only_once_the_agent_is_healthy() {
     let is_ready = Arc::new(AtomicBool::new(false));
     let agent = Agent::start({
         let is_ready = is_ready.clone();
-        move |_| Reply::json(json!({})).status(if is_ready.load(Ordering::SeqCst) { 200 } else { 503 })
+        move |_| {
+            Reply::json(json!({})).status(if is_ready.load(Ordering::SeqCst) { 200 } else { 503 })
+        }
     })
     .await;
     let listen = format!("127.0.0.1:{}", free_port());
@@ -139,7 +141,8 @@ async fn killing_the_sidecar_or_its_keeper_leaves_no_orphan() {
     let agent = Agent::echo().await;
     for kills_keeper in [false, true] {
         let sidecar = wrapping(CHAT, &agent, FAMILY).start().await;
-        let (family, keeper) = (family(&sidecar.launch).await, pid(&sidecar.launch, "keeper").await);
+        let (family, keeper) =
+            (family(&sidecar.launch).await, pid(&sidecar.launch, "keeper").await);
         assert_eq!(family.map(is_running), [true; 3]);
         match kills_keeper {
             true => kill_process(keeper, Signal::KILL).unwrap(),
@@ -155,7 +158,8 @@ async fn killing_both_at_once_still_ends_the_agent() {
     let agent = Agent::echo().await;
     let script = "echo $PPID > keeper; echo $$ > agent; exec sleep 120";
     let sidecar = wrapping(CHAT, &agent, script).start().await;
-    let (process, keeper) = (pid(&sidecar.launch, "agent").await, pid(&sidecar.launch, "keeper").await);
+    let (process, keeper) =
+        (pid(&sidecar.launch, "agent").await, pid(&sidecar.launch, "keeper").await);
     kill_process(keeper, Signal::STOP).unwrap();
     sidecar.signal(Signal::KILL);
     kill_process(keeper, Signal::KILL).unwrap();
