@@ -41,6 +41,8 @@ reply:
     save: { langgraph_run: "{{ body.run_id }}" }
   - when: event == 'messages' and body[0].type in ['AIMessageChunk', 'ai']
     append: "{{ body[0].content | join_text }}"
+  - when: event == 'updates'
+    note: { has_run: true }
   - when: event == 'updates' and body.__interrupt__ is defined
     note: { pauses: "{{ body.__interrupt__ }}", asked: "{{ body.__interrupt__[0].value }}" }
   # Hanging up sooner would cancel the run.
@@ -70,6 +72,9 @@ steps:
       - when: body.status in ['pending', 'running']
         next: outcome
         after: 200ms
+      # The thread's last message would be the answer to something else.
+      - when: body.status == 'success' and not notes.has_run
+        fail: no node of the graph ran; a question can be answered only until the conversation moves on
       - when: body.status == 'success'
         next: result
       - fail: "the answer was cut short: the run ended as {{ body.status }}"

@@ -5,6 +5,7 @@ with:
   input: null # the input's field for the message; read from the chain's schema if left out
   output: null # the output's field with the answer, if it is not content, output or answer
   session: session_id # the configurable field that names the conversation
+  stream: true
 health: "{{ with.path }}/input_schema"
 before:
   - when: with.input
@@ -12,7 +13,7 @@ before:
   - when: notes.field is undefined
     next: schema
 request:
-  path: "{{ with.path }}/stream"
+  path: "{{ with.path }}/{{ 'stream' if with.stream else 'invoke' }}"
   body:
     $merge:
       - { $if: not notes.field and not notes.takes_object, input: "{{ prompt }}" }
@@ -30,19 +31,24 @@ reply:
     fail: "the chain does not take this input: {{ body.detail[0].msg }}"
   - when: event == 'error'
     fail: "{{ body.message | lines | first }}"
-  - when: event == 'data'
+  - when: event == 'data' or not event
     note:
-      piece: "{{ body[with.output] if with.output else body if body is string else body.output or body.answer or body }}"
+      output: "{{ body if event else body.output }}"
+      piece: "{{ notes.output[with.output] if with.output else notes.output.output or notes.output.answer or notes.output }}"
       ending: "{{ notes.piece.response_metadata }}"
-    append: "{{ (notes.piece.content if notes.piece is mapping else notes.piece) | join_text }}"
+      text: "{{ notes.piece if notes.piece is string else notes.piece.content | join_text if notes.piece.type }}"
+    append: "{{ notes.text }}"
   - when: (notes.ending.finish_reason or notes.ending.stop_reason or notes.ending.done_reason) in ['length', 'max_tokens', 'MAX_TOKENS']
     fail: the answer was cut short (token limit)
-  - when: event == 'data' and notes.piece is mapping
-    note: { object: "{{ notes.piece }}" }
-  - when: event == 'end' and not answer and notes.object and notes.object.content is undefined
-    data: "{{ notes.object }}"
-  - when: event == 'end'
+  - when: (event == 'data' or not event) and notes.text is undefined and notes.piece is defined
+    note: { object: "{{ notes.piece }}", objects: "{{ (notes.objects or 0) + 1 }}" }
+  - when: (event == 'end' or not event) and (answer or not notes.objects)
     done: true
+  # Some chains stream an object as pieces to add up, and others as growing copies.
+  - when: event == 'end' and notes.objects > 1
+    fail: "the chain streams an object in pieces; name its text field in with.output, or set with.stream to false"
+  - when: event == 'end' or not event
+    data: "{{ notes.object }}"
 steps:
   schema:
     request: { method: GET, path: "{{ with.path }}/input_schema" }

@@ -96,6 +96,7 @@ def test_a_cancelled_task_has_streamed_and_leaves_the_conversation_usable(before
     assert list(events)[-1]["statusUpdate"]["status"]["state"] == "TASK_STATE_CANCELED"
     # LangGraph and Gradio queue this behind the slow run, so it ends only if that one really stopped.
     assert answer(running.task("next", context_id=context)).startswith("echo: next (turn ")
+    assert "cancel request" not in running.log()
 
 
 @pytest.mark.parametrize("preset", ["langgraph", "adk", "gradio", "mcp"])
@@ -114,6 +115,20 @@ def test_a_question_is_answered_after_a_restart(before, preset):
     assert "Which colour?" in failure(running.task("ask me", **task), "input_required")
     running.restart()
     assert answer(running.task("blue", **task)) == "echo: blue (turn 2)"
+
+
+def test_a_late_answer_to_langgraph_does_not_get_the_result_of_another_turn(before):
+    running, context = before("langgraph"), new_context()
+    failure(running.task("ask me", task_id="t-1", context_id=context), "input_required")
+    assert answer(running.task("never mind", context_id=context)) == "echo: never mind (turn 2)"
+    assert "moves on" in failure(running.task("blue", task_id="t-1", context_id=context))
+
+
+@pytest.mark.parametrize(("text", "is_paid"), [("Yes", True), ("no", False)])
+def test_an_adk_tool_runs_only_when_it_is_confirmed(before, text, is_paid):
+    running, task = before("adk"), {"task_id": "t-1", "context_id": new_context()}
+    assert "call refund?" in failure(running.task("refund me", **task), "input_required")
+    assert ("paid 5" in answer(running.task(text, **task))) == is_paid
 
 
 @pytest.mark.parametrize(
@@ -147,8 +162,9 @@ def test_a_run_that_is_cancelled_at_the_langgraph_server_is_not_a_whole_answer(a
     assert "cut short" in status["message"]["parts"][0]["text"]
 
 
-def test_langserve_finds_out_that_a_chain_takes_a_plain_string(app, before):
-    running = before("langserve", url=f"{app('langserve').url}/echo", path="")
+@pytest.mark.parametrize("streams", [True, False])
+def test_langserve_finds_out_that_a_chain_takes_a_plain_string(app, before, streams):
+    running = before("langserve", url=f"{app('langserve').url}/echo", path="", stream=streams)
     assert answer(running.task([{"text": "see"}, {"data": {"n": 1}}])) == 'echo: see\n{"n":1} (turn 1)'
 
 

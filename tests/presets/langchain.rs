@@ -53,6 +53,23 @@ async fn langserve_finds_the_answer_among_other_output() {
 }
 
 #[tokio::test]
+async fn an_object_in_pieces_is_not_guessed_at_and_comes_whole_without_streaming() {
+    let rig = Rig::preset("langserve", "input: topic").await;
+    let pieces =
+        [("data", json!({ "joke": "h" })), ("data", json!({ "joke": "a" })), ("end", Value::Null)];
+    assert!(rig.will([events(pieces)]).error().await.contains("with.stream"));
+
+    let rig = Rig::preset("langserve", "input: topic, stream: false").await;
+    let whole = Reply::json(json!({ "output": { "joke": "ha" } }));
+    assert_eq!(rig.will([whole]).say("hi").await.result(), &json!({ "data": { "joke": "ha" } }));
+    assert_eq!(rig.calls(), ["POST /invoke"]);
+    for case in ["langserve/success", "langserve/success_string"] {
+        assert_eq!(rig.replays(&[case]).say("hi").await.message(), "echo: hello there (turn 1)");
+    }
+    assert!(rig.replays(&["langserve/error"]).error().await.contains("HTTP 500"));
+}
+
+#[tokio::test]
 async fn langserve_errors_fail() {
     let rig = Rig::preset("langserve", "input: input").await;
     assert_eq!(rig.replays(&["langserve/stream_error"]).error().await, "Internal Server Error");

@@ -6,7 +6,7 @@ import re
 from google.adk.agents import LlmAgent
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_response import LlmResponse
-from google.adk.tools import request_input
+from google.adk.tools import FunctionTool, request_input
 from google.genai import types
 
 
@@ -29,6 +29,9 @@ class EchoModel(BaseLlm):
         if "ask" in said[-1]:
             yield reply(types.Part.from_function_call(name=request_input.name, args={"message": "Which colour?"}))
             return
+        if "refund me" in said[-1]:
+            yield reply(types.Part.from_function_call(name="refund", args={"amount": 5}))
+            return
         if "refuse" in said[-1]:
             yield LlmResponse(error_code="SAFETY", error_message="model refused on purpose")
             return
@@ -42,4 +45,14 @@ class EchoModel(BaseLlm):
         yield reply(types.Part(text=text))
 
 
-root_agent = LlmAgent(name="echo", description="Repeats what it is told.", model=EchoModel(), tools=[request_input])
+def refund(amount: int) -> str:
+    """Pays money back."""
+    return f"paid {amount}"
+
+
+root_agent = LlmAgent(
+    name="echo",
+    description="Repeats what it is told.",
+    model=EchoModel(),
+    tools=[request_input, FunctionTool(refund, require_confirmation=True)],
+)
