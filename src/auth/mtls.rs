@@ -1,36 +1,52 @@
-//! The caller that a client certificate names. The TLS handshake has checked who signed it.
+//! The caller that a client certificate names.
+//!
+//! A connection can outlast both its certificate and the authority that it was opened under, so
+//! the handshake's check is not enough.
 
 use std::sync::Arc;
 
-use rustls::pki_types::DnsName;
+use rustls::pki_types::{CertificateDer, DnsName, UnixTime};
+use rustls::server::danger::ClientCertVerifier;
 use x509_parser::extensions::GeneralName;
 
 use super::cache::Cache;
 use super::{Method, Names, Pass, Policy, Refusal, now};
 
 pub struct Mtls {
+    verifier: Arc<dyn ClientCertVerifier>,
     allowed: Option<Names>,
     /// Each certificate's caller and expiry.
     seen: Cache<(Arc<Pass>, i64)>,
 }
 
 impl Mtls {
-    pub fn new(allowed: Option<Names>) -> Self {
-        Self { allowed, seen: Cache::default() }
+    pub fn new(verifier: Arc<dyn ClientCertVerifier>, allowed: Option<Names>) -> Self {
+        Self { verifier, allowed, seen: Cache::default() }
     }
 
-    pub(super) fn identify(&self, der: &[u8], policy: &Policy) -> Result<Arc<Pass>, Refusal> {
+    pub(super) fn identify(
+        &self,
+        chain: &[CertificateDer<'_>],
+        policy: &Policy,
+    ) -> Result<Arc<Pass>, Refusal> {
+        let (der, intermediates) = chain.split_first().ok_or("no credentials")?;
         let digest = blake3::hash(der);
         let (pass, expiry) = match self.seen.get(&digest) {
             Some(seen) => seen,
             None => {
+                self.verifier.verify_client_cert(der, intermediates, UnixTime::now()).map_err(
+                    |error| {
+                        Refusal::unauthorized(format!(
+                            "tls.client_ca no longer vouches for the client: {error}"
+                        ))
+                    },
+                )?;
                 let (name, expiry) = read(der)?;
                 let pass = policy.vouched_for(Method::Mtls, "", &name, self.allowed.as_ref())?;
                 self.seen.insert(digest, (pass.clone(), expiry));
                 (pass, expiry)
             }
         };
-        // A connection can outlast the certificate that it was opened with.
         if now() > expiry {
             return Err("the client certificate has expired".into());
         }

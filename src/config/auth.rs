@@ -187,11 +187,17 @@ impl Methods {
                 MtlsSwitch::Plain(is_on) => is_on.then_some(&None)?,
                 MtlsSwitch::With(mtls) => &mtls.allow,
             };
-            if settings.tls.as_ref().is_none_or(|tls| tls.client_ca.is_none()) {
+            let allowed = policy::allowed(Method::Mtls, allow, compiler);
+            let Some(path) = settings.tls.as_ref().and_then(|tls| tls.client_ca.as_ref()) else {
                 compiler
                     .mistake("set `tls.client_ca` to the authority that signs client certificates");
-            }
-            Some(Mtls::new(policy::allowed(Method::Mtls, allow, compiler)))
+                return None;
+            };
+            let verifier = compiler.elsewhere(&["tls"], |compiler| {
+                let verifier = tls::client_verifier(&reader.read("client_ca", path, compiler)?);
+                verifier.map_err(|error| compiler.mistake(error.to_string())).ok()
+            });
+            Some(Mtls::new(verifier?, allowed))
         });
         let sekuire = compiler
             .at("sekuire", |compiler| self.sekuire.as_ref()?.build(policy, reader, compiler));

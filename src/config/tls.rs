@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, ServerConfig};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -44,15 +43,7 @@ impl TlsSettings {
             let builder = ServerConfig::builder_with_provider(tls::provider())
                 .with_safe_default_protocol_versions()?;
             let builder = match client_ca {
-                // The card and the health check need no certificate; `auth` guards the rest.
-                Some(pem) => builder.with_client_cert_verifier(
-                    WebPkiClientVerifier::builder_with_provider(
-                        tls::roots(&pem)?.into(),
-                        tls::provider(),
-                    )
-                    .allow_unauthenticated()
-                    .build()?,
-                ),
+                Some(pem) => builder.with_client_cert_verifier(tls::client_verifier(&pem)?),
                 None => builder.with_no_client_auth(),
             };
             let mut config = builder

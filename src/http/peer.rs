@@ -9,8 +9,8 @@ pub struct Peer {
     pub remote: SocketAddr,
     pub local: SocketAddr,
     pub is_secure: bool,
-    /// The client's certificate, which `tls.client_ca` has vouched for.
-    pub certificate: Option<CertificateDer<'static>>,
+    /// The client's certificate, whose key it has proved to hold, followed by its chain.
+    pub certificate: Option<Vec<CertificateDer<'static>>>,
     /// The requests whose bodies are being read.
     pub uploads: Tally,
 }

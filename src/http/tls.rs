@@ -5,6 +5,8 @@ use std::sync::{Arc, LazyLock};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{ClientConfig, RootCertStore};
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +34,12 @@ pub fn roots(pem: &str) -> Result<RootCertStore, TlsError> {
     let mut roots = RootCertStore::empty();
     certificates(pem)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
     Ok(roots)
+}
+
+/// Lets a client without a certificate connect: the card needs none, and `auth` guards the rest.
+pub fn client_verifier(ca: &str) -> Result<Arc<dyn ClientCertVerifier>, TlsError> {
+    let builder = WebPkiClientVerifier::builder_with_provider(roots(ca)?.into(), provider());
+    builder.allow_unauthenticated().build().or(Err(TlsError::NoCertificate))
 }
 
 /// Trusts only `ca` if it is given, and shows the `identity` certificate and key if asked.

@@ -107,7 +107,7 @@ async fn open(
     let secure = secure
         .inspect_err(|error| tracing::debug!(peer = %remote, "the TLS handshake failed: {error}"))
         .ok()?;
-    peer.certificate = secure.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
+    peer.certificate = secure.get_ref().1.peer_certificates().map(<[_]>::to_vec);
     Some((Either::Right(Box::new(secure)), peer))
 }
 

@@ -81,7 +81,15 @@ async fn each_method_opens_every_route_and_a_signature_only_once() {
             }
         }
     }
-    assert!(door.agent.calls() > 0);
+    let files = std::fs::read_dir(door.sidecar.launch.path("state/a2a-sidecar")).unwrap();
+    let stored: Vec<u8> =
+        files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+    let stored = String::from_utf8_lossy(&stored);
+    assert!(stored.contains("echo: hi"));
+    let kept = format!("{stored}{}{:?}", door.sidecar.log(), door.agent.requests());
+    for credential in ["alices-token", "bobs-token", "eyJ0eXAi", &door.signers[0].session] {
+        assert!(!kept.contains(credential), "{credential} was stored, logged or passed on");
+    }
 }
 
 #[tokio::test]

@@ -1,9 +1,12 @@
+use std::sync::Arc;
+
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::credentials::{TLS, WHO, assert_refused, now, task, tls_client, with_tls};
+use crate::credentials::{TLS, WHO, assert_refused, now, reload, task, tls_client, with_tls};
 use crate::support::{Agent, Authority, Call, Launch, Sidecar, eventually};
 
 async fn start(agent: &Agent, methods: &str) -> (Sidecar, Authority) {
@@ -78,20 +81,42 @@ async fn a_certificate_proves_nothing_while_mtls_is_off() {
     );
 }
 
-#[tokio::test]
-async fn an_open_connection_does_not_outlast_its_certificate() {
-    let agent = Agent::echo().await;
-    let (sidecar, authority) = start(&agent, "mtls: true").await;
-    let client = tls_client(&authority, Some(authority.issue_until(&["a.test"], now() / 1000 + 6)));
+/// Gives the status of one more request over the same connection.
+async fn connect(sidecar: &Sidecar, client: Arc<ClientConfig>) -> impl AsyncFnMut() -> u16 {
     let stream = TcpStream::connect(sidecar.address).await.unwrap();
     let stream = TlsConnector::from(client).connect(sidecar.address.ip().into(), stream).await;
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream.unwrap())).await.unwrap();
     tokio::spawn(connection);
-    eventually("the certificate is refused", async || {
-        let request = http::Request::get("/tasks").header("host", "a").body(String::new()).unwrap();
+    async move || {
+        let request = http::Request::get("/tasks?A2A-Version=1.0").header("host", "a");
         sender.ready().await.unwrap();
-        sender.send_request(request).await.unwrap().status() == 401
-    })
-    .await;
-    assert!(sidecar.log().contains("the client certificate has expired"));
+        sender.send_request(request.body(String::new()).unwrap()).await.unwrap().status().as_u16()
+    }
+}
+
+#[tokio::test]
+async fn an_open_connection_does_not_outlast_its_certificate() {
+    let agent = Agent::echo().await;
+    let (sidecar, authority) = start(&agent, "mtls: true").await;
+    let identity = authority.issue_until(&["a.test"], now() / 1000 + 6);
+    let mut ask = connect(&sidecar, tls_client(&authority, Some(identity))).await;
+    eventually("the certificate is refused", async || ask().await == 401).await;
+    assert!(sidecar.log().contains("expired"));
+}
+
+#[tokio::test]
+async fn an_open_connection_lasts_as_long_as_its_authority_is_trusted() {
+    let (agent, next) = (Agent::echo().await, Authority::new());
+    let (sidecar, old) = start(&agent, "mtls: true").await;
+    sidecar.launch.clone().file("both.pem", old.pem() + &next.pem()).file("next.pem", next.pem());
+    let mut ask = connect(&sidecar, tls_client(&old, Some(old.issue(&["a.test"])))).await;
+    assert_eq!(ask().await, 200);
+    for (trusted, status) in [("both.pem", 200), ("next.pem", 401)] {
+        reload(
+            &sidecar,
+            &format!("{WHO}{}\nauth: {{ mtls: true }}", TLS.replace("ca.pem", trusted)),
+        )
+        .await;
+        assert_eq!(ask().await, status, "{trusted}");
+    }
 }
