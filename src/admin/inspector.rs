@@ -6,6 +6,7 @@ mod record;
 mod reel;
 mod routes;
 mod send;
+mod tap;
 mod view;
 
 use std::collections::VecDeque;

@@ -255,6 +255,11 @@ pub fn local_url(listen: SocketAddr, is_tls: bool) -> Url {
     url.parse().expect("an IP address and a port make a URL")
 }
 
+/// The method of a JSON-RPC request.
+pub fn method_of(request: &Json) -> Option<String> {
+    request.get("jsonrpc").and(string(request, "method"))
+}
+
 /// Protobuf writes an unset string as an empty one, so that counts as absent.
 fn string(json: &Json, key: &str) -> Option<String> {
     Some(json.get(key)?.as_id()?.into_owned()).filter(|text| !text.is_empty())

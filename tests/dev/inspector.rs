@@ -149,6 +149,11 @@ async fn a_paused_task_that_is_sent_again_runs_afresh() {
     bench.sidecar.post(json!({ "task_id": "t-1", "input": r#"[{"ask": "Where?"}]"# })).await;
     bench.ended(&bench.api("POST", "calls/1/again").send().await.json["id"]).await;
     assert_eq!(bench.agent.calls(), 2);
+
+    bench.sidecar.post(json!({ "task_id": "t-1", "input": "Oslo" })).await.message();
+    assert!(
+        bench.latest().await.json["whyNotAgain"].as_str().unwrap().contains("answered a question")
+    );
 }
 
 #[tokio::test]
@@ -161,6 +166,7 @@ async fn tasks_frames_and_bytes_are_bounded() {
     let kept = of_kind(&long["traffic"], "frame");
     let skipped = of_kind(&long["traffic"], "gap")[0]["count"].as_u64().unwrap();
     assert!(kept.len() <= 500 && kept.len() as u64 + skipped == 2001);
+    assert_eq!(long["steps"][0]["hits"], json!([1, 0, 2000, 0, 0]));
     assert!(text(&kept.last().unwrap()["body"]).contains("the end"));
 
     bench.sidecar.ask(&"é".repeat(500_000)).await;

@@ -101,7 +101,7 @@ def test_a_task_appears_with_its_translation(dev, page, tmp_path):
     running.task("Order 1042", skill="lookup")
     running.task("Translate this", skill="translate")
     expect(page.locator("#list li")).to_have_count(3)
-    expect(page.locator("#answered")).to_contain_text("unknown_skill")
+    expect(page.locator(".outcome")).to_contain_text("the skills are: chat, lookup")
 
     expect(say(page, "Where is my parcel")).to_have_text("echo: Where is my parcel (turn 1)")
     expect(page.locator("#arrived")).to_contain_text("SendStreamingMessage")
@@ -125,6 +125,8 @@ def test_a_task_appears_with_its_translation(dev, page, tmp_path):
     page.get_by_label("Filter").fill("failed")
     page.locator("#list button:visible").click()
     expect(page.locator(".outcome")).to_contain_text("the keys there are: reply")
+    page.get_by_role("button", name="Follow").click()
+    expect(page.locator(".badge")).to_have_text("completed")
     page.get_by_role("button", name="Agent card").click()
     expect(page.get_by_role("dialog")).to_contain_text("Answers as it thinks")
     page.keyboard.press("Escape")
@@ -207,7 +209,14 @@ def test_a_page_of_another_origin_can_neither_read_nor_send(dev, browser, app):
 
 
 def test_send_on_a_terminal_spins_and_prompts(dev):
-    running = dev(FIXED)
+    slow = """
+      - { progress: looking it up, next: answer, after: 3s }
+    steps:
+      answer:
+        request: { path: /chat, body: { message: "{{ text }}" } }
+        reply: { message: "{{ body.reply }}" }
+    """
+    running = dev(CONFIG.replace('      - message: "{{ body.answer }}"', slow))
     ours, theirs = pty.openpty()
     command = [sidecar_bin(), "send", "--url", running.url, "--skill", "lookup"]
     child = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
@@ -226,8 +235,8 @@ def test_send_on_a_terminal_spins_and_prompts(dev):
         wait_for(">")
         os.write(ours, b"Is it late?\n")
         wait_for(r"\? Which order\?.*>")
-        os.write(ours, b"slow 1042\n")
-        wait_for(r"\[2m\S+ \d+\.\ds.*echo: slow 1042.*✓.*>")
+        os.write(ours, b"1042\n")
+        wait_for(r"\d\.\ds looking it up.*echo: 1042.*✓.*>")
         os.write(ours, b"\x04")
         assert child.wait(60) == 0
     finally:

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use crate::mapping::Secrets;
+use crate::task::Json;
 
 pub(super) const HIDDEN: &str = "[hidden]";
 
@@ -60,6 +61,11 @@ impl Excerpt {
 
     pub(super) fn start(&self) -> &[u8] {
         &self.start
+    }
+
+    /// The list is drawn often, so it looks only into bodies that take no time to read.
+    pub(super) fn small_json(&self) -> Option<Json> {
+        (self.size <= 4096).then(|| Json::parse(self.start.clone().into()).ok())?
     }
 
     pub(super) fn view(&self, censor: &Censor<'_>) -> Value {

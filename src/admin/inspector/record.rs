@@ -14,10 +14,9 @@ use super::Ticket;
 use super::excerpt::{Excerpt, HIDDEN};
 use super::outlet::Splitter;
 use super::reel::Reel;
-use crate::agent::Tap;
-use crate::mapping::{Frame, Outgoing, Reply, Scope, Secrets, Step, spec};
+use crate::mapping::{Secrets, spec};
 use crate::server::Site;
-use crate::task::{Caller, Code, Part, Saved, State, Task, Turn};
+use crate::task::{Caller, Code, Part, State, Task, Turn};
 
 /// A larger request cannot be sent again.
 const MAX_KEPT_BODY: usize = 8 << 20;
@@ -58,7 +57,7 @@ pub(super) struct Record {
     pub(super) secrets: Secrets,
     own_secrets: Vec<String>,
     forwarded: Vec<HeaderName>,
-    agent_origin: String,
+    pub(super) agent_origin: String,
     pub(super) shown_target: String,
     pub(super) shown_headers: Headers,
     pub(super) headers: HeaderMap,
@@ -67,7 +66,7 @@ pub(super) struct Record {
     pub(super) whole_body: Option<Bytes>,
     pub(super) has_webhook: bool,
     pub(super) turn: Option<TurnRecord>,
-    pub(super) steps: Vec<(Arc<str>, Arc<[spec::Rule]>)>,
+    pub(super) steps: Vec<StepRecord>,
     pub(super) variables: Vec<(String, Excerpt)>,
     pub(super) traffic: Reel<(f64, Traffic)>,
     pub(super) reply: Option<(f64, StatusCode, Headers)>,
@@ -87,11 +86,18 @@ pub(super) struct TurnRecord {
     pub(super) is_answer: bool,
     pub(super) ending: Option<Ending>,
     /// What goes to the agent beside the headers of the mapping.
-    forwarded: Headers,
+    pub(super) forwarded: Headers,
     /// The position in `steps` of the one that is running.
-    step: usize,
+    pub(super) step: usize,
     /// The `saved` that the running step began with.
-    saved: Option<Excerpt>,
+    pub(super) saved: Option<Excerpt>,
+}
+
+pub(super) struct StepRecord {
+    pub(super) name: Arc<str>,
+    pub(super) rules: Arc<[spec::Rule]>,
+    /// How many frames each rule matched, including those that are not kept.
+    pub(super) hits: Vec<usize>,
 }
 
 pub(super) struct Ending {
@@ -218,69 +224,10 @@ impl Recording {
         let said = describe(task.answer().or(remark).unwrap_or_default());
         self.change(|record, at| {
             if let Some(turn) = &mut record.turn {
+                turn.is_answer = task.history.len() > 1;
                 turn.ending =
                     Some(Ending { at, state: task.status.state, code: task.status.code, said });
             }
-        });
-    }
-}
-
-impl Tap for Recording {
-    fn entered(&self, step: &Step, scope: &Scope, saved: &Saved) {
-        self.change(|record, _| {
-            let is_first = record.steps.is_empty();
-            if is_first && let Ok(variables) = scope.variables() {
-                let each =
-                    variables.entries().map(|(name, it)| (name.into(), Excerpt::of(it.source())));
-                record.variables = each.collect();
-            }
-            let known = record.steps.iter().position(|(known, _)| *known == step.name);
-            let position = known.unwrap_or(record.steps.len());
-            record.steps.extend(known.is_none().then(|| (step.name.clone(), step.written.clone())));
-            if let Some(turn) = &mut record.turn {
-                let has_saved = !is_first && !saved.all.is_empty_container();
-                (turn.step, turn.saved) =
-                    (position, has_saved.then(|| Excerpt::of(saved.all.source())));
-            }
-        });
-    }
-
-    fn sent(&self, request: &Outgoing) {
-        self.change(|record, at| {
-            let mut body = Excerpt::default();
-            request.body().iter().for_each(|piece| body.push(piece));
-            let mut headers = record.censor_headers(request.headers());
-            let target = record.censor_target(request.uri());
-            let line = (request.method().clone(), record.agent_origin.clone() + &target);
-            let Some(turn) = &mut record.turn else { return };
-            let added =
-                turn.forwarded.iter().filter(|(name, _)| !request.headers().contains_key(name));
-            headers.extend(added.cloned());
-            let (step, saved) = (turn.step, turn.saved.take());
-            let bodies = body.start().len() + saved.as_ref().map_or(0, |saved| saved.start().len());
-            let bytes = bodies + target.len() + weigh(&headers);
-            record.traffic.push((at, Traffic::Sent { step, line, headers, body, saved }), bytes);
-        });
-    }
-
-    fn replied(&self, reply: &Reply) {
-        self.change(|record, at| {
-            let (step, headers) = (record.step(), record.censor_headers(&reply.headers));
-            let bytes = weigh(&headers);
-            record
-                .traffic
-                .push((at, Traffic::Replied { step, status: reply.status, headers }), bytes);
-        });
-    }
-
-    fn received(&self, frame: &Frame, rules: &[usize]) {
-        self.change(|record, at| {
-            let name = frame.event.as_ref().filter(|name| name.len() <= 1024);
-            let event = name.map(|name| String::from_utf8_lossy(name).into_owned());
-            let (step, body, rules) = (record.step(), Excerpt::of(&frame.text), rules.to_vec());
-            let bytes = body.start().len() + name.map_or(0, Bytes::len);
-            let frame = Traffic::Frame { step, event, closed: frame.closed, body, rules };
-            record.traffic.push((at, frame), bytes);
         });
     }
 }
@@ -318,7 +265,7 @@ impl Record {
         headers.iter().map(censor).collect()
     }
 
-    fn censor_target(&mut self, uri: &Uri) -> String {
+    pub(super) fn censor_target(&mut self, uri: &Uri) -> String {
         let Some(query) = uri.query() else { return uri.path().to_owned() };
         let censor = |pair: &str| match form_urlencoded::parse(pair.as_bytes()).next() {
             Some((name, value)) if Secrets::is_credential(&name) => {
@@ -338,7 +285,7 @@ impl Record {
         }
     }
 
-    fn step(&self) -> usize {
+    pub(super) fn step(&self) -> usize {
         self.turn.as_ref().map_or(0, |turn| turn.step)
     }
 }
@@ -364,6 +311,6 @@ fn mentions_webhook(text: &[u8]) -> bool {
     names.iter().any(|name| memchr::memmem::find(text, name).is_some())
 }
 
-fn weigh(headers: &Headers) -> usize {
+pub(super) fn weigh(headers: &Headers) -> usize {
     headers.iter().map(|(name, value)| name.len() + value.len()).sum()
 }

@@ -1,13 +1,13 @@
 //! A call as the page gets it. `page/types.js` describes the same shapes.
 
-use std::sync::Arc;
-
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::excerpt::{Censor, Excerpt};
-use super::record::{Origin, Record, Recording, Traffic};
+use super::record::{Origin, Record, Recording, StepRecord, Traffic};
 use crate::mapping::{Secrets, spec};
-use crate::task::{Json, State};
+use crate::protocol::client::{Refusal, method_of};
+use crate::task::State;
 
 impl Recording {
     /// For the list.
@@ -23,7 +23,9 @@ impl Recording {
         let turn = record.turn.as_ref();
         let ending = turn.and_then(|turn| turn.ending.as_ref());
         let variable = |(name, value): &(String, Excerpt)| json!([name, value.view(&censor)]);
-        let step = |(name, rules): &(Arc<str>, Arc<[spec::Rule]>)| json!({ "name": name, "rules": rules.iter().map(rule).collect::<Vec<_>>() });
+        let step = |StepRecord { name, rules, hits }: &StepRecord| json!({ "name": name, "rules": rules.iter().map(rule).collect::<Vec<_>>(), "hits": hits });
+        let refusal = record.refusal().map(|reason| Excerpt::of(reason.as_bytes()));
+        let said = ending.map(|ending| &ending.said).or(refusal.as_ref());
         let output = record.output.items().map(|item| match item {
             Ok((at, body)) => json!({ "kind": "output", "at": at, "body": body.view(&of_caller) }),
             Err(count) => gap(count),
@@ -52,7 +54,7 @@ impl Recording {
                 json!({ "at": at, "status": status.as_u16(), "headers": headers })
             }),
             "output": output.collect::<Vec<_>>(),
-            "said": ending.map_or(&record.streamed, |ending| &ending.said).view(&censor),
+            "said": said.unwrap_or(&record.streamed).view(&censor),
             "turnEnded": ending.map(|ending| ending.at),
             "replyEnded": record.ended.map(|(at, _)| at),
             "hungUp": record.ended.is_some_and(|(_, is_whole)| !is_whole),
@@ -67,12 +69,15 @@ impl Recording {
         let ending = turn.and_then(|turn| turn.ending.as_ref());
         let title = match turn {
             Some(turn) => turn.message.glimpse(&censor),
-            None => format!("{} {}", self.method, record.shown_target),
+            None => {
+                (record.body.as_ref().and_then(Excerpt::small_json).as_ref().and_then(method_of))
+                    .unwrap_or_else(|| format!("{} {}", self.method, record.shown_target))
+            }
         };
         let state = match (turn, record.ended) {
             (Some(_), _) => ending.map_or(State::Working, |ending| ending.state).name(),
             (None, None) => State::Working.name(),
-            (None, Some(_)) if record.is_refused() => "refused",
+            (None, Some(_)) if record.refusal().is_some() => "refused",
             (None, Some(_)) => "answered",
         };
         let again = if let Origin::Again(id) = self.origin { Some(id) } else { None };
@@ -104,15 +109,14 @@ impl Record {
         }
     }
 
-    /// JSON-RPC and gRPC refuse with HTTP 200.
-    fn is_refused(&self) -> bool {
-        let Some((_, status, headers)) = &self.reply else { return false };
-        let first = self.output.items().next().and_then(Result::ok);
-        let first = first.filter(|(_, body)| body.start().len() < 4096);
-        let first = first.and_then(|(_, body)| Json::parse(body.start().to_vec().into()).ok());
-        status.as_u16() >= 400
-            || headers.iter().any(|(name, value)| name == "grpc-status" && value != "0")
-            || first.is_some_and(|body| body.field("error").is_some())
+    /// The reason, which may be empty. JSON-RPC and gRPC refuse with HTTP 200.
+    fn refusal(&self) -> Option<String> {
+        let (_, status, headers) = self.reply.as_ref().filter(|_| self.turn.is_none())?;
+        let first = self.output.items().next().and_then(|item| item.ok()?.1.small_json());
+        let of_grpc = headers.iter().find(|(name, _)| name == "grpc-message");
+        (first.and_then(|body| Some(Refusal::of(&body)?.0)))
+            .or_else(|| Some(percent_decode_str(&of_grpc?.1).decode_utf8_lossy().into_owned()))
+            .or_else(|| (status.as_u16() >= 400).then(String::new))
     }
 }
 

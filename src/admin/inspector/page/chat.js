@@ -76,7 +76,7 @@ function encode(file) {
   });
 }
 
-/** @param {(id: number) => void} select */
+/** @param {(id: number | null) => void} select */
 async function submit(select) {
   const attached = [...(files.files ?? [])];
   const written = { text: text.value, data: data.hidden ? "" : data.value.trim() };
@@ -91,14 +91,14 @@ async function submit(select) {
     messages.scrollTop = messages.scrollHeight;
     text.value = files.value = "";
     showAttachments();
-    select(id);
+    select(null);
   } catch (error) {
     send.disabled = false;
     toast(api.explain(error));
   }
 }
 
-/** @param {(id: number) => void} select */
+/** @param {(id: number | null) => void} select */
 export function startChat(select) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();

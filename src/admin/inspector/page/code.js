@@ -29,22 +29,37 @@ function nearEnd(tokens, start) {
   return -1;
 }
 
-/** @type {(text: string, onOneLine: boolean) => (Node | string)[]} */
+/** @type {(text: string, onOneLine: boolean) => HTMLElement[]} */
 function layOut(text, onOneLine) {
   const tokens = text.match(TOKEN) ?? [];
+  const lines = [line(0)];
   let depth = 0;
   let inlineUntil = onOneLine ? Infinity : -1;
-  const newLine = () => `\n${"  ".repeat(Math.min(Math.max(depth, 0), 40))}`;
-  return tokens.map((token, at) => {
-    if ("{[".includes(token) && at > inlineUntil) inlineUntil = nearEnd(tokens, at);
+  tokens.forEach((token, at) => {
+    const opens = "{[".includes(token);
+    if (opens && at > inlineUntil) inlineUntil = nearEnd(tokens, at);
     const isInline = at <= inlineUntil;
-    if ("{[".includes(token)) return isInline ? token : (depth++, token + newLine());
-    if ("}]".includes(token)) return isInline ? token : (depth--, newLine() + token);
-    if (token === ",") return isInline ? ", " : `,${newLine()}`;
-    if (token === ":") return ": ";
-    if (!token.startsWith('"')) return element("span", "literal", token);
-    return element("span", tokens[at + 1] === ":" ? "key" : "string", token);
+    if (!isInline && "}]".includes(token)) lines.push(line(--depth));
+    lines[lines.length - 1].append(coloured(token, tokens[at + 1]));
+    if (!isInline && (opens || token === ",")) lines.push(line((depth += Number(opens))));
   });
+  return lines;
+}
+
+/** @param {number} depth What wraps stays to the right of it. */
+function line(depth) {
+  const spaces = 2 * Math.min(Math.max(depth, 0), 12);
+  const made = element("div", "", " ".repeat(spaces));
+  made.style.paddingLeft = `${spaces + 1}ch`;
+  made.style.textIndent = `-${spaces + 1}ch`;
+  return made;
+}
+
+/** @type {(token: string, next: string | undefined) => Node | string} */
+function coloured(token, next) {
+  if (",:".includes(token)) return `${token} `;
+  if ("{}[]".includes(token)) return token;
+  return element("span", !token.startsWith('"') ? "literal" : next === ":" ? "key" : "string", token);
 }
 
 /**
@@ -54,8 +69,8 @@ function layOut(text, onOneLine) {
 export function code(body, { onOneLine = false } = {}) {
   const content = isJson(body.text, body.cut) ? layOut(body.text, onOneLine) : body.text;
   const bytes = counted(body.size, "byte");
-  const note = body.size === 0 ? "empty" : body.cut && (body.text ? `\n… cut short; ${bytes} in all` : bytes);
-  return element("pre", "code", content, note && element("span", "note", note));
+  const note = body.size === 0 ? "empty" : body.cut && (body.text ? `… cut short; ${bytes} in all` : bytes);
+  return element("pre", "code", content, note && element("div", "note", note));
 }
 
 /** @type {(value: unknown) => HTMLElement} */

@@ -83,12 +83,8 @@ export function showDetail(call, status, sendAgain) {
   );
 
   const received = call.traffic.filter((item) => item.kind !== "sent");
-  const frames = received.filter((item) => item.kind === "frame");
   follow(view.frames, received, (item) => receivedItem(item, call), absent(call, "Nothing came back."));
-  const hits = call.steps.map((step, position) =>
-    step.rules.map((_, rule) => frames.filter((frame) => frame.step === position && frame.rules.includes(rule)).length),
-  );
-  refill(view.rules, hits, () => call.steps.flatMap((step, position) => rules(step, hits[position], call.steps.length > 1)));
+  refill(view.rules, call.steps, () => call.steps.flatMap((step) => rules(step, call.steps.length > 1)));
 
   const { reply } = call;
   refill(view.answered.tools, call.hungUp, () => call.hungUp && element("span", "tag waiting", "hung up early"));
@@ -161,7 +157,7 @@ function head(call, status, isStale, sendAgain) {
 /** @param {Detail} call */
 function outcome({ summary, said }) {
   if (!said.text) return null;
-  const label = summary.code ?? (tone(summary.state) === "waiting" ? "Asks" : "Answer");
+  const label = summary.code ?? { waiting: "Asks", bad: "Refused", good: "Answer", busy: "So far", plain: "" }[tone(summary.state)];
   return element("p", `outcome ${tone(summary.state)}`, element("b", "", label), said.text, said.cut && "…");
 }
 
@@ -179,7 +175,7 @@ function curlButton(sent, origin, needsToken) {
 
 /** @type {(sent: HttpRequest, isEarly: boolean) => Child[]} */
 function request({ method, url, headers: pairs, body }, isEarly) {
-  const unread = !isEarly && method !== "GET" && element("p", "absent", "The body was not read.");
+  const unread = !isEarly && method !== "GET" && element("p", "absent", "The body was not read, or was only passed on.");
   return [element("p", "line", element("b", "", method), ` ${url}`), headers(pairs), body ? code(body) : unread];
 }
 
@@ -250,8 +246,9 @@ function output(item, isStream) {
   return folded;
 }
 
-/** @type {(step: Step, hits: number[], isOneOfMany: boolean) => HTMLElement[]} */
-function rules(step, hits, isOneOfMany) {
+/** @type {(step: Step, isOneOfMany: boolean) => HTMLElement[]} */
+function rules(step, isOneOfMany) {
+  const { hits } = step;
   const items = step.rules.map((rule, position) => {
     const lines = rule.map(([key, value]) => element("div", "", element("span", "key", `${key}: `), value));
     const count = element("span", "hits", hits[position] > 0 && `×${hits[position]}`);

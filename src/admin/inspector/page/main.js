@@ -26,16 +26,16 @@ const newest = () => calls.find((call) => call.skill !== null || call.state === 
 
 const selected = () => calls.find((call) => call.id === chosen) ?? newest();
 
-/** @param {number} id */
+/** @param {number | null} id */
 function select(id) {
-  chosen = id === newest()?.id || !calls.some((call) => call.id === id) ? null : id;
+  chosen = id;
   draw();
 }
 
 /** @param {number} id */
 function sendAgain(id) {
   api.sendAgain(id).then(
-    (sent) => select(sent.id),
+    () => select(null),
     (error) => toast(api.explain(error)),
   );
 }
@@ -57,6 +57,7 @@ function draw() {
 
 async function drawNow() {
   const call = selected();
+  find("follow", HTMLElement).hidden = call === undefined || call.id !== chosen;
   showList(calls, call?.id ?? null, select);
   if (call && status) {
     detail = await load(call);
@@ -116,11 +117,13 @@ async function followCalls() {
       await pause(DRAW_INTERVAL);
     } catch {
       revision = null;
+      showAnswer(null);
       await pause(STATUS_INTERVAL);
     }
   }
 }
 
+find("follow", HTMLElement).addEventListener("click", () => select(null));
 find("filter", HTMLElement).addEventListener("input", draw);
 find("show-card", HTMLElement).addEventListener("click", () => status && showCard(status.card));
 find("clear", HTMLElement).addEventListener("click", () => {

@@ -11,7 +11,7 @@
  *   body: Excerpt, rules: number[]}} Frame
  * @typedef {{kind: "output", at: number, body: Excerpt}} Output
  * @typedef {{kind: "gap", count: number}} Gap
- * @typedef {{name: string, rules: Pairs[]}} Step
+ * @typedef {{name: string, rules: Pairs[], hits: number[]}} Step
  *
  * @typedef {object} Summary
  * @property {number} id
