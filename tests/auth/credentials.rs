@@ -100,7 +100,7 @@ impl Issuer {
     /// Each token that must be refused, and the reason in the log.
     pub fn bad_tokens(&self) -> Vec<(String, &'static str)> {
         let (id, seconds) = (self.header.kid.as_deref().unwrap(), now() / 1000);
-        let good = self.token("alice");
+        let (good, bobs) = (self.token("alice"), self.token("bob"));
         let claims = good.split('.').nth(1).unwrap();
         let shared_secret = Self {
             header: Header { alg: Algorithm::HS256, ..self.header.clone() },
@@ -124,10 +124,7 @@ impl Issuer {
             (Self::using(id, Algorithm::EdDSA).token("alice"), "EdDSA, is not that of its key"),
             (shared_secret.token("alice"), "HS256, is not that of its key"),
             (self_made.token("alice"), "signature is wrong"),
-            (
-                self.token("bob").replace(self.token("bob").split('.').nth(1).unwrap(), claims),
-                "signature is wrong",
-            ),
+            (bobs.replace(bobs.split('.').nth(1).unwrap(), claims), "signature is wrong"),
             // {"alg":"none"}
             (format!("eyJhbGciOiJub25lIn0.{claims}."), "known algorithm"),
         ]

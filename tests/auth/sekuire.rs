@@ -152,7 +152,8 @@ async fn a_session_outlasts_a_restart_but_not_its_clients_removal() {
 #[tokio::test]
 async fn a_store_without_the_marks_serves_no_replay() {
     let (agent, sidecar, mut client) = connected("store: memory").await;
-    let call = client.task(&sidecar);
+    // The tests' own clock can run ahead.
+    let call = client.task_at(&sidecar, jiff::Timestamp::now().as_millisecond());
     call.clone().send().await.result();
     let sidecar = sidecar.crash_and_restart().await;
     assert_refused(&sidecar, &call.clone().send().await, "another store");

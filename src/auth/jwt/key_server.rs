@@ -1,5 +1,6 @@
 //! Keys from a URL. Requests start the fetches, one at a time, and wait only if they must.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -35,7 +36,7 @@ pub struct KeyServer {
 /// Hands the keys of each URL on to the next settings, so that a reload during an outage locks
 /// nobody out.
 #[derive(Clone, Debug, Default)]
-pub struct FetchedKeys(Arc<Mutex<Vec<(Url, Weak<Shared>)>>>);
+pub struct FetchedKeys(Arc<Mutex<HashMap<Url, Weak<Shared>>>>);
 
 type Shared = watch::Sender<State>;
 
@@ -57,11 +58,9 @@ impl KeyServer {
         fetched: &FetchedKeys,
     ) -> Self {
         let mut known = fetched.0.lock();
-        let state =
-            known.iter().filter(|(known, _)| *known == url).find_map(|(_, state)| state.upgrade());
-        let state = state.unwrap_or_default();
-        known.retain(|(known, state)| *known != url && state.strong_count() > 0);
-        known.push((url.clone(), Arc::downgrade(&state)));
+        known.retain(|_, state| state.strong_count() > 0);
+        let state = known.get(&url).and_then(Weak::upgrade).unwrap_or_default();
+        known.insert(url.clone(), Arc::downgrade(&state));
         Self { url, client, headers, refresh, state }
     }
 
