@@ -109,7 +109,7 @@ def test_a_task_appears_with_its_translation(dev, page, tmp_path):
     expect(page.locator("#sent")).to_contain_text('"message": "Where is my parcel"')
     expect(page.locator("#received .item").filter(has_text="parcel")).to_contain_text("rule 2: append")
     expect(page.locator("#received .item").last).to_contain_text("rule 3: done")
-    expect(page.locator("#answered")).to_contain_text("TASK_STATE_COMPLETED")
+    expect(page.locator("#answered")).to_contain_text("completed")
     expect(page.locator(".lane.agent .tick")).to_have_count(page.locator("#received .item").count() - 1)
     assert "Bearer [hidden]" in page.content() and AGENT_KEY not in page.content()
 
@@ -125,6 +125,9 @@ def test_a_task_appears_with_its_translation(dev, page, tmp_path):
     page.get_by_label("Filter").fill("failed")
     page.locator("#list button:visible").click()
     expect(page.locator(".outcome")).to_contain_text("the keys there are: reply")
+    page.locator("#received").get_by_role("button", name="Enlarge").click()
+    expect(page.locator("#arrived")).to_be_hidden()
+    expect(page.locator(".fatal")).to_be_in_viewport()
     page.get_by_role("button", name="Follow").click()
     expect(page.locator(".badge")).to_have_text("completed")
     page.get_by_role("button", name="Agent card").click()

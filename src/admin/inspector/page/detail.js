@@ -16,7 +16,9 @@ const main = find("detail", HTMLElement);
 function panel(id, number, title) {
   const [tools, body] = [element("div", "tools"), element("div", "body")];
   const heading = element("h3", "", element("span", "number", String(number)), title);
-  const root = element("section", "panel", element("header", "", heading, tools), body);
+  const enlarge = button("⤢", "quiet", () => (enlarge.ariaPressed = String(root.classList.toggle("large"))));
+  enlarge.title = enlarge.ariaLabel = "Enlarge";
+  const root = element("section", "panel", element("header", "", heading, tools, enlarge), body);
   root.id = id;
   return { root, tools, body };
 }
@@ -84,6 +86,7 @@ export function showDetail(call, status, sendAgain) {
 
   const received = call.traffic.filter((item) => item.kind !== "sent");
   follow(view.frames, received, (item) => receivedItem(item, call), absent(call, "Nothing came back."));
+  if (state === "failed") pointAtFailure(view.frames);
   refill(view.rules, call.steps, () => call.steps.flatMap((step) => rules(step, call.steps.length > 1)));
 
   const { reply } = call;
@@ -96,6 +99,15 @@ export function showDetail(call, status, sendAgain) {
     (item) => (item.kind === "head" ? replyHead(item, null) : output(item, Boolean(isStream))),
     absent(call, "Nothing reached the caller."),
   );
+}
+
+/** @param {HTMLElement} frames  The last of them is where the task failed. */
+function pointAtFailure(frames) {
+  const last = frames.lastElementChild;
+  if (!(last instanceof HTMLDivElement) || last.classList.contains("fatal")) return;
+  last.classList.add("fatal");
+  last.querySelector(".meta")?.append(element("span", "tag bad", "last before the failure"));
+  frames.scrollTop = last.offsetTop - frames.offsetTop;
 }
 
 /** @type {WeakMap<HTMLElement, Map<string, HTMLElement>>} */
@@ -215,12 +227,12 @@ function receivedItem(item, call) {
   });
   const event = item.closed ? "stream closed" : item.event !== "message" && item.event && `event: ${item.event}`;
   const verdict = matched.length > 0 ? matched : element("span", "tag waiting", "no rule matched");
-  const isOneOfMany = item.event !== null || call.traffic.filter((other) => other.kind === "frame").length > 3;
+  const isStreamed = item.event !== null || call.traffic[call.traffic.indexOf(item) - 1]?.kind !== "replied";
   return element(
     "div",
     "item",
     element("div", "meta", moment(item.at), event && element("span", "tag", event), verdict),
-    !item.closed && (item.body.size > 0 || !event) && code(item.body, { onOneLine: isOneOfMany }),
+    !item.closed && (item.body.size > 0 || !event) && code(item.body, { onOneLine: isStreamed }),
   );
 }
 
@@ -239,7 +251,9 @@ function output(item, isStream) {
   // An event is mostly ids, so it is folded down to its kind, its state and its text.
   const { text } = item.body;
   const kind = /"(task|message|statusUpdate|artifactUpdate|error)":|"kind":"([\w-]+)"/.exec(text);
-  const gist = /"(?:state|text)":"((?:[^"\\]|\\.){0,120})/.exec(text)?.[1] ?? "";
+  const state = /"state":"(?:TASK_STATE_)?([\w-]+)"/.exec(text)?.[1].toLowerCase();
+  const words = (kind?.[1] ?? kind?.[2]) !== "task" && /"text":"((?:[^"\\]|\\.){0,120})/.exec(text)?.[1];
+  const gist = [state, words].filter(Boolean).join(": ");
   const tag = kind && element("span", "tag", kind[1] ?? kind[2]);
   const folded = element("details", "item", element("summary", "meta", moment(item.at), tag, element("code", "", gist)));
   folded.addEventListener("toggle", () => folded.append(code(item.body)), { once: true });
