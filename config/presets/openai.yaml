@@ -24,8 +24,8 @@ request:
           - { $for: image in files, type: image_url, image_url: { url: "{{ image | as_url }}" } }
 reply:
   # A refusal of our key can quote a part of it.
-  - when: body.error
-    fail: "{{ (body.error.message or body.error) | lines | first if status not in [401, 403] }}"
+  - when: body.error or event == 'error' or body.object == 'error'
+    fail: "{{ (body.error.message or body.error or body.message) | lines | first if status not in [401, 403] }}"
   - append: "{{ body.choices[0].delta.content }}"
   - when: body.choices[0].delta.refusal or body.choices[0].message.refusal
     reject: the model refused to answer

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, cut, edited, frames, image, image_at, preset, recorded};
+use crate::rig::{Rig, cut, edited, events, frames, image, image_at, preset, recorded};
 use crate::support::Reply;
 
 const WITH: &str = "model: m, system: Be brief.";
@@ -53,6 +53,8 @@ async fn every_error_and_every_answer_that_is_cut_short_fails() {
                 (recorded("llama-server/success"), "cut short (length)"),
                 (recorded("ollama/openai_stream_error"), "may be cut short"),
                 (Reply::json(json!({ "error": "as text" })), "as text"),
+                (frames([json!({ "object": "error", "message": "flat" })]).data("[DONE]"), "flat"),
+                (events([("error", json!({ "message": "named" }))]).data("[DONE]"), "named"),
                 (Reply::json(json!({ "choices": [] })), "is missing"),
             ],
         ),
