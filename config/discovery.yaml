@@ -66,6 +66,11 @@ skills:
             value: "{{ endpoint[0] | trim('/') }}"
             aliases: ["{{ endpoint[0] }}"]
             description: "{{ endpoint[1].description }}"
+            # Gradio does not fill in the defaults of a call that gives its values as a list.
+            with:
+              extra:
+                $if: endpoint[1].parameters | length > 1
+                $value: "{{ endpoint[1].parameters[1:] | map(attribute='parameter_default') | list }}"
 
   ollama:
     request: { method: GET, path: /api/version }

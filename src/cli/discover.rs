@@ -70,6 +70,7 @@ impl Discovery {
     pub(super) async fn source(self, patience: Duration) -> Result<Source, Error> {
         logs::hide(self.config.secrets.clone());
         logs::start();
+        tracing::info!("asking the agent what it is");
         let draft = self.draft(patience).await?;
         tracing::info!("found {}", draft.server);
         draft.summary().for_each(|line| tracing::info!("{line}"));

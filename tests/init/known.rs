@@ -72,6 +72,24 @@ async fn a_graph_without_messages_gets_its_own_keys() {
 }
 
 #[tokio::test]
+async fn the_other_inputs_of_a_gradio_endpoint_get_their_defaults() {
+    let input = |component: &str, default: Value| json!({ "component": component, "parameter_default": default });
+    let inputs = [
+        input("Textbox", json!(null)),
+        input("Textbox", json!("{{ env.HOME }}")),
+        input("Image", json!(null)),
+        input("Slider", json!(0.3)),
+    ];
+    let endpoints = json!({
+        "/paint": { "parameters": [inputs[2]], "returns": [{}] },
+        "/talk": { "parameters": inputs, "returns": [{}] },
+    });
+    let agent = serving(json!({ "GET /gradio_api/info": { "named_endpoints": endpoints } })).await;
+    init(&agent.url, &[]).await.launch.start().await.ask("hi").await;
+    assert_eq!(agent.last().json()["data"], json!(["hi", "{{ env.HOME }}", null, 0.3]));
+}
+
+#[tokio::test]
 async fn the_file_names_a_schema_that_is_beside_it_and_that_it_fits() {
     let agent = recorded(&["litellm/models"]).await;
     let written = init(&agent.url, &[]).await;
