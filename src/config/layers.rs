@@ -27,7 +27,7 @@ impl Flags {
         let typed = |text: &String| {
             serde_json::from_str::<Value>(text)
                 .ok()
-                .filter(|value| !value.is_number() || value.to_string() == **text)
+                .filter(|value| value.as_number().is_none_or(|number| number.to_string() == *text))
                 .unwrap_or_else(|| json!(text))
         };
         self.with.iter().map(|(key, text)| (key.clone(), typed(text))).collect()

@@ -227,15 +227,14 @@ impl<'a> Operation<'a> {
     fn add_body(&mut self) {
         let body = Schema::new(&self.written["requestBody"], self.document);
         let content = body.get("content").unwrap_or(&Value::Null);
-        let forms: [(_, fn(&str) -> bool); 4] = [
-            ("body", is_json),
-            ("form", |name| name.starts_with("application/x-www-form-urlencoded")),
-            ("multipart", |name| name.starts_with("multipart/form-data")),
-            ("text", |name| name.starts_with("text/plain")),
+        let others = [
+            ("form", "application/x-www-form-urlencoded"),
+            ("multipart", "multipart/form-data"),
+            ("text", "text/plain"),
         ];
-        let Some((key, media)) =
-            forms.into_iter().find_map(|(key, fits)| Some((key, media(content, fits)?)))
-        else {
+        let other = |(key, kind)| Some((key, media(content, |name| name.starts_with(kind))?));
+        let json = media(content, is_json).map(|media| ("body", media));
+        let Some((key, media)) = json.or_else(|| others.into_iter().find_map(other)) else {
             return;
         };
         self.inputs = Fields::of_request(&media["schema"], self.document);
@@ -317,7 +316,7 @@ fn value(
         .then_some(json!(false))
 }
 
-pub(super) fn media(content: &Value, fits: fn(&str) -> bool) -> Option<&Value> {
+pub(super) fn media(content: &Value, fits: impl Fn(&str) -> bool) -> Option<&Value> {
     content.as_object()?.iter().find(|(name, _)| fits(name)).map(|(_, media)| media)
 }
 

@@ -41,8 +41,10 @@ impl<'a> Reply<'a> {
         let content = Schema::new(success, document).get("content").unwrap_or(&Value::Null);
         let json = media(content, is_json);
         let fields = json.map(|json| Fields::of_reply(&json["schema"], document));
-        let is_open = |fields: &Fields| matches!(&fields.0[..], [whole] if whole.path.is_empty() && whole.schema.kind().is_none_or(|kind| kind == "object"));
-        if let Some(fields) = fields.filter(|fields| !is_open(fields)) {
+        let says_nothing = |field: &Field| {
+            field.path.is_empty() && field.schema.kind().is_none_or(|kind| kind == "object")
+        };
+        if let Some(fields) = fields.filter(|fields| !fields.0.iter().all(says_nothing)) {
             return Ok(Self::Json(fields));
         }
         let is_stream =
