@@ -66,6 +66,10 @@ impl Skill for MappedSkill {
         };
         match self.agent.send(&turn.headers, || Ok(request.clone())).await {
             Ok(reply) if reply.status().is_success() => {}
+            // Hanging up may have ended the work already.
+            Ok(reply) if reply.status() == http::StatusCode::NOT_FOUND => {
+                tracing::info!(task_id = turn.input.task_id, "the agent found nothing to cancel")
+            }
             Ok(reply) => tracing::warn!(
                 task_id = turn.input.task_id,
                 "the agent answered the cancel request with {}",

@@ -46,7 +46,7 @@ pub(super) enum Printing {
 
 pub(super) enum Name {
     Fixed(Arc<str>),
-    Printed(Template),
+    Printed(Box<Template>),
 }
 
 pub(super) struct Script {

@@ -205,7 +205,7 @@ impl Compiler<'_> {
         let template = self.string(source, Place::Text);
         match template.constant().and_then(Value::to_text) {
             Some(name) => Name::Fixed(name.as_str().into()),
-            None => Name::Printed(template),
+            None => Name::Printed(Box::new(template)),
         }
     }
 }
