@@ -22,12 +22,20 @@ TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 PRESETS = sorted((ROOT / "config/presets").glob("*.yaml"))
 
 
-def run(*command, cwd=ROOT, **env):
-    return subprocess.check_output([str(word) for word in command], cwd=cwd, env=os.environ | env, text=True)
+def run(*command, cwd=ROOT):
+    return subprocess.check_output(command, cwd=cwd, text=True)
 
 
 def install(root, *source, **env):
-    run("cargo", "install", "--quiet", "--debug", "--locked", "--target-dir", TARGET, "--root", root, *source, **env)
+    command = ["cargo", "install", "--debug", "--locked", "--target-dir", TARGET, "--root", root, *source]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | env, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def install_copy(root, *source):
+    """Cargo would take a copy for the project itself. Another profile keeps their builds apart."""
+    assert "Compiling a2a-sidecar" in install(root, *source, CARGO_INCREMENTAL="0", CARGO_TERM_COLOR="never")
 
 
 def from_the_folder(root, _scratch):
@@ -44,14 +52,17 @@ def from_a_clone(root, clone):
     for command in [["init", "--quiet"], ["add", "--force", "."], ["commit", "--quiet", "--no-verify", "-m", "Test"]]:
         run(*git, *command, cwd=clone)
     # The repository holds a second package, the benchmark's peer.
-    install(root, "--git", clone.as_uri(), "a2a-sidecar")
+    install_copy(root, "--git", clone.as_uri(), "a2a-sidecar")
 
 
 def from_the_crate(root, scratch):
     run("cargo", "package", "--quiet", "--locked", "--no-verify", "--allow-dirty", "--target-dir", scratch)
     with tarfile.open(next(scratch.glob("package/*.crate"))) as crate:
         crate.extractall(scratch / "unpacked", filter="data")
-    install(root, "--path", next((scratch / "unpacked").iterdir()), CARGO_INCREMENTAL="0")
+    # A crate's files are dated long ago, so an earlier build would count as fresh.
+    for path in (scratch / "unpacked").rglob("*"):
+        path.touch()
+    install_copy(root, "--path", next((scratch / "unpacked").iterdir()))
 
 
 @pytest.fixture(scope="module", params=[from_the_folder, from_a_clone, from_the_crate])
@@ -104,7 +115,8 @@ def test_it_runs_every_preset(serve, failing_agent):
         for preset in PRESETS:
             values = [f"--with={name}=x" for name in yaml.safe_load(preset.read_text()).get("requires", [])]
             sidecar = serve("run", "--agent", failing_agent.url, "--preset", preset.stem, *values)
-            calls = failing_agent.calls
-            reply = client.post(f"{sidecar.url}/a2a/tasks", json={"input": "hi"}).json()
+            modes = client.get(f"{sidecar.url}/.well-known/agent-card.json").json()["defaultInputModes"]
+            calls, task = failing_agent.calls, {"input": "hi" if "text/plain" in modes else {"city": "Oslo"}}
+            reply = client.post(f"{sidecar.url}/a2a/tasks", json=task).json()
             assert reply["error"]["code"] == "agent_error" and failing_agent.calls > calls, (preset.stem, reply)
             sidecar.kill()
