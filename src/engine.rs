@@ -156,6 +156,8 @@ impl Engine {
         service: Arc<Service>,
         request: Request,
     ) -> Result<Arc<Task>, Error> {
+        // Boxed once, since each future that it passes through would hold room for it.
+        let request = Box::new(request);
         if let Target::Alias { name, content } = &request.target {
             let (key, content) = (request.owner.alias(name), *content);
             return self.send_once(service, request, key, content).await;
@@ -176,7 +178,7 @@ impl Engine {
     ) -> Result<(Task, Subscription), Error> {
         let engine = self.clone();
         Detached::new(async move {
-            let mut run = engine.admit(service, request).await?;
+            let mut run = engine.admit(service, Box::new(request)).await?;
             run.publish().await?;
             let subscribed = Subscription::to_turn(engine, run.live().clone());
             tokio::spawn(run.finish(run::Audience::Subscribers));

@@ -153,7 +153,16 @@ impl Walk<'_> {
         reply: http::Response<ReplyBody>,
     ) -> Result<Ending, Failure> {
         let agent = self.agent;
-        let (head, body) = reply.into_parts();
+        let (mut head, body) = reply.into_parts();
+        let decoder =
+            decoder(step.format, MediaType::of(&head.headers)).filter(|_| head.status.is_success());
+        if decoder.is_some() {
+            // They are slices of a read buffer, which a stream would otherwise hold to its end.
+            for value in head.headers.values_mut() {
+                *value = http::HeaderValue::from_bytes(value.as_bytes())
+                    .unwrap_or_else(|_| value.clone());
+            }
+        }
         let reply = Arc::new(Reply { status: head.status, headers: head.headers });
         self.tap.inspect(|tap| tap.replied(&reply));
         self.scope.set_reply(reply.clone());
@@ -167,7 +176,7 @@ impl Walk<'_> {
                 "the agent answered with an error"
             );
         }
-        let ending = match decoder(step.format, label).filter(|_| reply.status.is_success()) {
+        let ending = match decoder {
             Some(decoder) => Box::pin(self.stream(step, chunks, decoder, label)).await?,
             None => {
                 let bytes = chunks.collect().await.map_err(|error| agent.read_failure(error))?;

@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::mapping::Secrets;
 
@@ -15,15 +15,14 @@ static SECRETS: RwLock<Vec<Arc<Secrets>>> = RwLock::new(Vec::new());
 
 /// Does nothing the second time.
 pub(super) fn start() {
-    let filter =
-        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(|| Scrubbed)
-        .log_internal_errors(false);
+    let wanted = std::env::var("RUST_LOG").ok().filter(|wanted| !wanted.trim().is_empty());
+    let filter = wanted.and_then(|wanted| wanted.replace(' ', "").parse().ok());
+    let filter = filter.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
+    let logs = tracing_subscriber::fmt::layer().with_writer(|| Scrubbed).log_internal_errors(false);
+    let registry = tracing_subscriber::registry().with(filter);
     let _ = match io::stderr().is_terminal() {
-        true => logs.with_target(false).try_init(),
-        false => logs.json().flatten_event(true).try_init(),
+        true => registry.with(logs.with_target(false)).try_init(),
+        false => registry.with(logs.json().flatten_event(true)).try_init(),
     };
 }
 

@@ -36,8 +36,8 @@ impl Engine {
     pub(super) async fn admit(
         self: &Arc<Self>,
         service: Arc<Service>,
-        request: Request,
-    ) -> Result<Run, Error> {
+        request: Box<Request>,
+    ) -> Result<Box<Run>, Error> {
         let start = match &request.target {
             Target::New => Start::New { id: ordered_id(), alias: None },
             Target::Task(id) => Start::Continue(Box::new(self.owned(request.owner, id).await?)),
@@ -53,9 +53,9 @@ impl Engine {
     pub(super) async fn admit_as(
         self: &Arc<Self>,
         service: Arc<Service>,
-        request: Request,
+        request: Box<Request>,
         start: Start,
-    ) -> Result<Run, Error> {
+    ) -> Result<Box<Run>, Error> {
         let (wanted, resume) = match &start {
             Start::New { .. } => (request.skill.as_deref(), None),
             Start::Continue(task) => {

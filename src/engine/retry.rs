@@ -30,7 +30,7 @@ impl Engine {
     pub(super) async fn send_once(
         self: &Arc<Self>,
         service: Arc<Service>,
-        request: Request,
+        request: Box<Request>,
         key: u128,
         content: u128,
     ) -> Result<Arc<Task>, Error> {
@@ -56,7 +56,7 @@ impl Engine {
     async fn answer(
         self: &Arc<Self>,
         service: Arc<Service>,
-        request: Request,
+        request: Box<Request>,
         key: u128,
         content: u128,
         waiting: &Waiting,

@@ -80,8 +80,8 @@ impl Run {
         Self { place, turn, skill, conversation, timeout: Service::TIMEOUT, protocol: "", slot }
     }
 
-    pub(super) fn within(self, timeout: Duration, protocol: &'static str) -> Self {
-        Self { timeout, protocol, ..self }
+    pub(super) fn within(self, timeout: Duration, protocol: &'static str) -> Box<Self> {
+        Box::new(Self { timeout, protocol, ..self })
     }
 
     pub(super) fn live(&self) -> &Arc<Live> {
@@ -93,7 +93,7 @@ impl Run {
         self.place.publish().await
     }
 
-    pub(super) async fn finish(mut self, audience: Audience<'_>) -> Result<Task, Error> {
+    pub(super) async fn finish(mut self: Box<Self>, audience: Audience<'_>) -> Result<Task, Error> {
         let engine = self.place.engine.clone();
         engine
             .observers

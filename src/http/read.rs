@@ -14,6 +14,9 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{BoxError, Budget, Exhausted};
 
+/// A body up to this size is copied, so that it does not keep the connection's buffer alive.
+const SMALL: usize = 2048;
+
 #[derive(Clone, Debug)]
 pub struct Limits {
     /// The largest body, after decompression.
@@ -117,12 +120,15 @@ where
             // Charged as it arrives: a declared length costs nothing until its pages are touched.
             charge.grow_to(size)?;
             if whole.is_empty() {
-                if declared == Some(size) {
+                if declared == Some(size) && size > SMALL {
                     return Ok(charge.attach(chunk));
                 }
                 whole.reserve_exact(declared.unwrap_or_default());
             }
             whole.extend_from_slice(&chunk);
+            if declared == Some(size) {
+                break;
+            }
             if let (Some(idle), Some(rate)) = (limits.idle, limits.least_rate)
                 && started.get_or_insert_with(Instant::now).elapsed()
                     > idle + Duration::from_secs((size / rate) as u64)
