@@ -112,9 +112,11 @@ impl Source {
     fn document(&self, reader: &Reader) -> Result<yaml::Document, Mistakes> {
         let text = self.text.clone().map_or_else(|| reader.read_at(&self.path), Ok);
         let text = text.map_err(|error| {
-            Mistakes::whole(format!(
-                "{error}; make one with `a2a-sidecar init --agent URL`, or name one with --config"
-            ))
+let other = self.path.with_extension("yml");
+Mistakes::whole(match other != self.path && other.exists() {
+true => format!("{error}; rename {}, or name it with --config", other.display()),
+false => format!("{error}; make one with `a2a-sidecar init --agent URL`, or name one with --config"),
+})
         })?;
         yaml::Document::parse(&self.path, &text)
     }

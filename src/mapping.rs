@@ -11,6 +11,7 @@ mod request;
 mod rule;
 mod scope;
 mod secrets;
+mod slips;
 pub mod spec;
 mod step;
 mod template;
@@ -24,6 +25,7 @@ pub use self::request::{Base, Outgoing};
 pub use self::rule::Ending;
 pub use self::scope::{Frame, Reply, Scope};
 pub use self::secrets::Secrets;
+pub use self::slips::{foreign_placeholder, unseen_space};
 pub use self::step::{Step, Syntax};
 use crate::task::{Accepts, Failure, Profile};
 

@@ -177,7 +177,12 @@ impl Walk<'_> {
             );
         }
         let ending = match decoder {
-            Some(decoder) => Box::pin(self.stream(step, chunks, decoder, label)).await?,
+            Some(decoder) => {
+                if reply.status.is_success() {
+                    step.check_fits_stream()?;
+                }
+                Box::pin(self.stream(step, chunks, decoder, label)).await?
+            }
             None => {
                 let bytes = chunks.collect().await.map_err(|error| agent.read_failure(error))?;
                 self.apply(step, Frame { bytes, ..Frame::default() }, label)?

@@ -30,6 +30,14 @@ const MAX_ENDING: usize = 4;
 /// Endings that people copy from a browser, whatever the server.
 const DOCUMENT_PATHS: [&str; 3] = ["/docs", "/redoc", "/openapi.json"];
 
+/// The way on when nothing is found. Whoever has only the binary has no docs at hand.
+const OWN_MAPPING: &str = r#"a mapping of your own in a2a-sidecar.yaml, as docs/unknown-agents.md explains:
+    agent: { url: "http://127.0.0.1:8000" }
+    skills:
+      chat:
+        request: { path: /chat, body: { message: "{{ text }}" } }
+        reply: { message: "{{ body.reply }}" }"#;
+
 pub(super) struct Discovery {
     flags: Flags,
     /// The settings of the command line and the environment, with the probes as their skills.
@@ -164,7 +172,7 @@ impl Discovery {
                 format!("the agent answered {status}; check the key and its header's name")
             }
             None => format!(
-                "the agent is no server that is known, and offers no OpenAPI document. Use one of:\n  a2a-sidecar init --agent URL --openapi FILE\n  --preset NAME, out of {}\n  a mapping of your own in {DEFAULT_FILE}; see docs/mapping.md",
+                "the agent is no server that is known, and offers no OpenAPI document. Use one of:\n  a2a-sidecar init --agent URL --openapi FILE\n  --preset NAME, out of {}\n  {OWN_MAPPING}",
                 crate::config::preset_names().collect::<Vec<_>>().join(", ")
             ),
         }

@@ -98,7 +98,7 @@ fn fill_templates(value: &mut Value, path: &mut Vec<String>, compiler: &mut Comp
     let children: Vec<(String, &mut Value)> = match value {
         // These may use the variables of a task.
         _ if path[..] == ["agent", "headers"] => return,
-        Value::String(source) if source.contains('{') => {
+        Value::String(source) if source.contains(['{', '$']) => {
             *value = compiler.elsewhere(path, |compiler| compiler.setting(source)).into();
             return;
         }

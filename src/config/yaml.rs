@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::Mistakes;
+use crate::mapping::unseen_space;
 
 pub(super) struct Document {
     pub(super) value: Value,
@@ -112,6 +113,9 @@ impl Document {
             }
             _ => "check the indentation and the quotes here and on the line before",
         };
+        // A key with such a space after it runs on into the next line.
+        let mut near = text.lines().skip((line as usize).saturating_sub(2)).take(2);
+        let advice = near.find_map(unseen_space).unwrap_or(advice);
         let problem =
             error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
         Mistakes::whole(format!(

@@ -204,8 +204,9 @@ fn check_parts(request: &Request, accepts: &Accepts, skill: &str) -> Result<(), 
             || (has_input && accepts.platform_input)
     });
     if accepts.takes_input() && !has_arguments && !parts.any(|part| accepts.allows(part)) {
+        let advice = if platform.is_some() { "; put it in `input.message`" } else { "" };
         return Err(Failure::invalid_request(format!(
-            "the task has no message that the skill {skill} can use"
+            "the task has no message that the skill {skill} can use{advice}"
         )));
     }
     Ok(())

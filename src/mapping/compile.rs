@@ -320,6 +320,9 @@ fn output_modes(written: &spec::Skill) -> Vec<String> {
 /// What to write instead of an unknown name: the nearest known one, or else all of them.
 pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
+    if let Some(ours) = super::slips::synonyms(unknown).iter().find(|ours| known.contains(ours)) {
+        return format!("write `{ours}`");
+    }
     let distance =
         |name: &str| strsim::damerau_levenshtein(&unknown.to_lowercase(), &name.to_lowercase());
     match known.iter().min_by_key(|name| distance(name)) {

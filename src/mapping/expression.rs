@@ -10,6 +10,7 @@ use super::condition::Test;
 use super::jinja::{self, ENVIRONMENT};
 use super::names::{Needs, undeclared};
 use super::scope::{Scope, Variable};
+use super::slips;
 use super::value::Value;
 use crate::task::{Code, Failure};
 
@@ -209,9 +210,10 @@ impl Compiler<'_> {
             })
         });
         let form = form.unwrap_or_else(|error| {
+            let advice = slips::unseen_space(source).or_else(|| slips::foreign_operator(source));
             self.mistake(format!(
                 "`{source}` is not a valid expression: {}",
-                error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)
+                advice.or(error.detail()).map_or_else(|| error.kind().to_string(), str::to_owned)
             ));
             Form::Path(Root::Variable(Variable::Text), Vec::new())
         });

@@ -46,6 +46,7 @@ impl Compiler<'_> {
                 _ if ENVIRONMENT.globals().any(|(name, _)| name == root) => {
                     needs.has_locals |= root == "reject"
                 }
+                ("null", _) => self.mistake("write `none` for null, as in `body.error is none`"),
                 _ => {
                     let known =
                         Variable::ALL.iter().map(|(_, name)| *name).chain(["with", "env", "agent"]);

@@ -248,6 +248,13 @@ impl Compiler<'_> {
         };
         if let Some(body) = &written.body {
             label("application/json");
+            if body.as_str().is_some_and(|text| {
+                text.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'))
+            }) {
+                self.at("body", |this| {
+                    this.mistake(r#"this would be sent as one JSON string; leave out the outer quotes, as in { "message": "{{ text }}" }"#)
+                });
+            }
             request.payload = Payload::Json(self.at("body", |this| this.template(body)));
         } else if let Some(form) = &written.form {
             label("application/x-www-form-urlencoded");

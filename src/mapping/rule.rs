@@ -70,6 +70,10 @@ impl Rule {
         self.when.as_ref().map_or(Ok(true), |when| Ok(when.evaluate(scope)?.is_true()))
     }
 
+    pub(super) fn always_completes(&self) -> bool {
+        self.when.is_none() && matches!(self.end, Some(End::Complete(_)))
+    }
+
     /// `doubt` is the failure that the frame amounts to, unless a rule knows better.
     pub(super) fn act(
         &self,

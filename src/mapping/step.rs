@@ -70,9 +70,8 @@ impl Step {
         matched: &mut dyn FnMut(usize),
     ) -> Result<Option<Ending>, Failure> {
         frame.body = (!frame.closed).then(|| match syntax {
-            Syntax::Json => {
-                Json::parse(frame.text.clone()).map_err(|error| format!("it is not JSON: {error}"))
-            }
+            Syntax::Json => Json::parse(frame.text.clone())
+                .map_err(|error| format!("it is not JSON: {error}{}", stream_advice(&frame.text))),
             Syntax::Xml => {
                 xml::read(&frame.text).map_err(|error| format!("it is not usable XML: {error}"))
             }
@@ -81,6 +80,16 @@ impl Step {
         let bad_status = scope.reply.as_deref().and_then(bad_status);
         let doubt = bad_status.or_else(|| self.handles.unhandled_error(scope));
         act(&self.rules, scope, saved, doubt, matched)
+    }
+
+    /// Rules that were written for a plain reply would pass a stream's first piece off as the answer.
+    pub fn check_fits_stream(&self) -> Result<(), Failure> {
+        match self.format.is_none() && self.rules.iter().any(Rule::always_completes) {
+            true => Err(Failure::invalid_reply(
+                "the agent streams its reply, and a rule with no `when` would take the first frame for the whole answer; gather the pieces with `append`, and say `when` the stream is done",
+            )),
+            false => Ok(()),
+        }
     }
 
     /// The failure for a reply that no rule ended.
@@ -174,6 +183,19 @@ fn act(
         }
     }
     doubt.map_or(Ok(None), Err)
+}
+
+/// For a stream that came without its content type, and so was read as one reply.
+fn stream_advice(text: &[u8]) -> &'static str {
+    match text {
+        _ if text.starts_with(b"data:") || text.starts_with(b"event:") => {
+            "; if it is a stream, write `format: sse` beside `reply`"
+        }
+        [b'{', ..] if text.windows(2).any(|pair| pair == b"\n{") => {
+            "; if it is a stream, write `format: ndjson` beside `reply`"
+        }
+        _ => "",
+    }
 }
 
 fn bad_status(reply: &Reply) -> Option<Failure> {

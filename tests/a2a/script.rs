@@ -22,6 +22,7 @@ skills:
     description: Looks at pictures
     accepts: [image/*]
     request: { path: /files, body: { message: '[{"answer": "seen"}]', files: "{{ files }}" } }
+    format: sse
     reply: { message: "{{ body.answer }}" }
 "#;
 

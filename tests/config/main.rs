@@ -2,5 +2,6 @@
 
 mod layers;
 mod mistakes;
+mod slips;
 #[path = "../support/mod.rs"]
 mod support;

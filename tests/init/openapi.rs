@@ -290,3 +290,29 @@ async fn a_document_of_another_kind_is_named() {
         "cannot read absent.json",
     );
 }
+
+#[tokio::test]
+async fn an_operation_whose_stream_can_be_switched_off_is_used() {
+    let mut request = texts(&["message"]);
+    request["properties"]["stream"] = json!({ "type": "boolean", "default": true });
+    request["properties"]["unit"] = json!({ "const": "$USD" });
+    request["required"] = json!(["message", "unit"]);
+    let mut run = post(request, json!({}));
+    run["post"]["responses"]["200"]["content"]["text/event-stream"] = json!({});
+    let agent =
+        described(api(json!({ "/run": run })), Reply::json(json!({ "content": "yes" }))).await;
+    let sidecar = init(&agent.url, &["--with", "answer=content"]).await.launch.start().await;
+    assert_eq!(sidecar.ask("hi").await.message(), "yes");
+    assert_eq!(agent.last().json(), json!({ "message": "hi", "stream": false, "unit": "$USD" }));
+}
+
+#[tokio::test]
+async fn a_request_that_is_not_described_leads_to_a_mapping_of_ones_own() {
+    let paths = json!({ "/predict": { "post": { "responses": { "200": {} } } } });
+    let agent = described(api(paths), Reply::json(json!({}))).await;
+    for flags in [&[][..], &["--with", "question=input"]] {
+        let refusal = refusal(&agent.url, flags).await;
+        assert_has(&refusal, "does not say what POST /predict takes");
+        assert_has(&refusal, "reply: { message:");
+    }
+}

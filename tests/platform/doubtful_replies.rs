@@ -205,3 +205,22 @@ async fn a_silent_agent_fails_after_the_idle_timeout() {
     assert!(sidecar.ask("hi").await.failure(504, "timeout").contains("idle_timeout"));
     eventually("the connection is closed", async || agent.hang_ups() == 1).await;
 }
+
+#[tokio::test]
+async fn rules_for_a_plain_reply_do_not_take_a_streams_first_piece_for_the_answer() {
+    let pieces = Reply::sse().data(json!({ "reply": "half" })).data(json!({ "reply": " more" }));
+    let agent = Agent::replying(pieces).await;
+    let answer = Sidecar::start(&agent, CHAT).await.ask("hi").await;
+    assert!(answer.failure(502, "invalid_agent_reply").contains("gather the pieces with `append`"));
+    let on_purpose = CHAT.replace("    reply:", "    format: sse\n    reply:");
+    assert_eq!(Sidecar::start(&agent, &on_purpose).await.ask("hi").await.message(), "half");
+}
+
+#[tokio::test]
+async fn a_stream_without_its_label_is_told_the_format_to_set() {
+    let agent = Agent::start(|request| Reply::new(200, "text/plain", request.message())).await;
+    let sidecar = Sidecar::start(&agent, CHAT).await;
+    for (body, advice) in [("{}\n{}\n", "format: ndjson"), ("data: {}\n\n", "format: sse")] {
+        assert!(sidecar.ask(body).await.failure(502, "invalid_agent_reply").contains(advice));
+    }
+}

@@ -173,6 +173,10 @@ impl Field<'_> {
         self.is_prose() && ANSWERS.contains(&&*self.word())
     }
 
+    pub(super) fn is_stream_switch(&self) -> bool {
+        self.schema.is("boolean") && ["stream", "streaming"].contains(&&*self.word())
+    }
+
     /// Takes the sidecar's id of the conversation, which is a UUID.
     pub(super) fn is_conversation(&self) -> bool {
         let word = self.word();

@@ -8,7 +8,7 @@ use serde_json::Value;
 use self::operation::{OWN_KEYS, Operation, Unusable};
 use super::draft::{Draft, With};
 use super::fields::Schema;
-use super::text;
+use super::{OWN_MAPPING, text};
 
 const HEALTH_PATHS: [&str; 6] = ["/readyz", "/ready", "/health", "/healthz", "/livez", "/ping"];
 
@@ -44,7 +44,9 @@ impl Document {
     ) -> Result<Draft, String> {
         let prefix = self.prefix(&url);
         let mut operations = self.operations(&prefix);
-        let all = text::list(operations.iter().map(|operation| &operation.path));
+        let all = text::list(
+            operations.iter().map(|operation| &operation.path).collect::<indexmap::IndexSet<_>>(),
+        );
         let wanted = given.get("operation").map(text::spelled);
         let wanted = wanted.as_deref().or(ending.filter(|&ending| ending != prefix));
         if let Some(wanted) = wanted {
@@ -52,6 +54,16 @@ impl Document {
             if operations.is_empty() {
                 return Err(format!("the API has no operation {wanted}; it has: {all}"));
             }
+        }
+        let hidden = operations.iter().find(|operation| operation.hides_request());
+        let is_silent = |operation: &Operation| {
+            matches!(operation.skill(given, wanted.is_some()), Err(Unusable::Unrelated))
+        };
+        if let Some(hidden) = hidden.filter(|_| operations.iter().all(is_silent)) {
+            let title = hidden.title();
+            return Err(format!(
+                "the OpenAPI description does not say what {title} takes\nWrite {OWN_MAPPING}"
+            ));
         }
         let is_unused = |(key, value): &(&String, &Value)| {
             !operations.iter().any(|operation| operation.uses(key, value))
@@ -88,7 +100,7 @@ impl Document {
         if skills.is_empty() {
             let reasons: String = draft.first_notes().map(|note| format!("\n  {note}")).collect();
             return Err(format!(
-                "found an OpenAPI description, but no operation that clearly takes a message and answers it{reasons}"
+                "found an OpenAPI description, but no operation that clearly takes a message and answers it{reasons}\nYou can write {OWN_MAPPING}"
             ));
         }
         skills.sort_by_key(|(rank, ..)| *rank);

@@ -11,8 +11,9 @@ const MAX_LISTED: usize = 30;
 
 /// A template that gives exactly this text.
 pub(super) fn literal(text: &str) -> String {
-    match ["{{", "{%", "{#"].iter().any(|opener| text.contains(opener)) {
-        true => text.replace('{', "{{ '{' }}"),
+    let has_template = ["{{", "{%", "{#"].iter().any(|opener| text.contains(opener));
+    match has_template || crate::mapping::foreign_placeholder(text).is_some() {
+        true => text.replace('{', "{{ '{' }}").replace('$', "{{ '$' }}"),
         false => text.to_owned(),
     }
 }

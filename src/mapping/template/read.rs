@@ -9,6 +9,7 @@ use crate::mapping::escape::Place;
 use crate::mapping::expression::{Expression, Origin};
 use crate::mapping::jinja::{self, ENVIRONMENT};
 use crate::mapping::names::undeclared;
+use crate::mapping::slips;
 use crate::mapping::value::Value;
 use crate::task::Json;
 
@@ -19,7 +20,14 @@ impl Compiler<'_> {
     /// A JSON value whose strings are templates.
     pub(in crate::mapping) fn template(&mut self, written: &Written) -> Template {
         match written {
-            Written::String(source) => self.string(source, Place::Text),
+            Written::String(source) => {
+                if self.is_in_reply
+                    && let Some(advice) = slips::bare_reply_path(source)
+                {
+                    self.mistake(advice);
+                }
+                self.string(source, Place::Text)
+            }
             Written::Array(items) => Template::List(
                 items
                     .iter()
@@ -33,6 +41,9 @@ impl Compiler<'_> {
     }
 
     pub(in crate::mapping) fn string(&mut self, source: &str, place: Place) -> Template {
+        if let Some(advice) = slips::foreign_placeholder(source) {
+            self.mistake(advice);
+        }
         let Some(mut pieces) = split(source) else { return self.script(source, place) };
         let mut significant =
             pieces.iter().filter(|(is_code, text)| *is_code || !text.trim().is_empty());
@@ -116,8 +127,10 @@ impl Compiler<'_> {
         let names = match compiled.and_then(|()| undeclared(source, ask)) {
             Ok(names) => names,
             Err(error) => {
+                let advice =
+                    slips::unseen_space(source).unwrap_or("for literal braces write {{ '{{' }}");
                 self.mistake(format!(
-                    "the template is not valid: {}; for literal braces write {{{{ '{{{{' }}}}",
+                    "the template is not valid: {}; {advice}",
                     error.detail().unwrap_or("syntax error")
                 ));
                 return Template::Constant(Value::Missing);

@@ -109,6 +109,12 @@ impl<'a> Operation<'a> {
             || self.written["operationId"] == name
     }
 
+    /// As when a handler reads the request itself, so that its framework cannot describe it.
+    pub(super) fn hides_request(&self) -> bool {
+        self.method == "post"
+            && self.inputs.0.iter().all(|field| field.path.is_empty() && !field.schema.is("string"))
+    }
+
     pub(super) fn input_names(&self) -> impl Iterator<Item = String> {
         self.inputs.0.iter().map(Field::name)
     }
@@ -221,7 +227,8 @@ impl<'a> Operation<'a> {
     }
 
     fn reply(&self) -> Result<Reply<'a>, Unusable> {
-        Reply::of(self.written, self.own_path, self.document)
+        let has_switch = self.inputs.0.iter().any(Field::is_stream_switch);
+        Reply::of(self.written, self.own_path, has_switch, self.document)
     }
 
     fn add_body(&mut self) {
@@ -312,8 +319,7 @@ fn value(
     if field.is_transcript() && !question.is_transcript() {
         return Some(json!("{{ history }}"));
     }
-    (field.schema.is("boolean") && ["stream", "streaming"].contains(&&*word))
-        .then_some(json!(false))
+    field.is_stream_switch().then_some(json!(false))
 }
 
 pub(super) fn media(content: &Value, fits: impl Fn(&str) -> bool) -> Option<&Value> {

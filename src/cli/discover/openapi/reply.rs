@@ -26,9 +26,11 @@ pub(super) struct Rule {
 }
 
 impl<'a> Reply<'a> {
+    /// `has_switch` says that the request can turn streaming off.
     pub(super) fn of(
         operation: &'a Value,
         path: &str,
+        has_switch: bool,
         document: &'a Value,
     ) -> Result<Self, Unusable> {
         let responses = &operation["responses"];
@@ -52,7 +54,8 @@ impl<'a> Reply<'a> {
         // FastAPI describes a stream as JSON without a schema.
         let is_named_so =
             path.split(['/', '_', '-']).any(|word| ["stream", "streaming", "sse"].contains(&word));
-        if is_named_so || media(content, is_stream).is_some() {
+        let can_be_plain = has_switch && json.is_some();
+        if is_named_so || (media(content, is_stream).is_some() && !can_be_plain) {
             return Err(Unusable::Unsuitable("it streams, and does not describe its frames"));
         }
         let is_text =
