@@ -115,6 +115,11 @@ async fn one_at_a_time_holds_back_only_the_same_conversation_and_cancels_before_
     let (waiting, second) = (rig.send("waiting", false).await, rig.send("second", false).await);
     rig.sidecar.ask("elsewhere").await.result();
     rig.cancel(&waiting["id"]).await;
+    // A turn learns of its cancel from the store, a moment after the caller has the reply.
+    crate::support::eventually("the waiting turn has stopped", async || {
+        rig.sidecar.log().contains(r#""outcome":"canceled""#)
+    })
+    .await;
     rig.cancel(&first["id"]).await;
     crate::support::eventually("the second turn has completed", async || {
         rig.task(&second["id"]).await["status"]["state"] == "TASK_STATE_COMPLETED"
