@@ -108,6 +108,13 @@ pub(super) fn build(
             Door::Guarded(Box::new(methods))
         }),
     };
+    if !matches!(door, Door::Guarded(_))
+        && settings.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some())
+    {
+        compiler.elsewhere(&["tls", "client_ca"], |compiler| {
+            compiler.mistake("this alone keeps nobody out; write `auth: { mtls: true }`")
+        });
+    }
     Auth { door, policy, card_key: card_key(settings, reader, compiler) }
 }
 

@@ -52,6 +52,10 @@ pub(super) fn combine(
     apply_to_first_skill(&mut skills, flags);
     let mut file = Value::Object(file);
     fill_templates(&mut file, &mut Vec::new(), compiler);
+    // An `auth` that came to nothing is not one that was left out: it still needs a method.
+    if let Some(auth @ Value::Null) = file.get_mut("auth") {
+        *auth = json!({});
+    }
 
     let mut figment = Figment::from(Serialized::defaults(file));
     let variables = Env::prefixed(ENV_PREFIX).split("__");
@@ -61,9 +65,10 @@ pub(super) fn combine(
         let origin = format!("{ENV_PREFIX}{}", key.replace('.', "__").to_uppercase());
         // A shell cannot set a variable with a hyphen in its name.
         let key = if key.starts_with("agent.headers.") { key.replace('_', "-") } else { key };
-        // Kubernetes sets such names for a Service that is called a2a-sidecar.
-        (!key.starts_with("skills") && !typed::has_unknown_key::<Settings>(&alone))
-            .then_some((key, value, origin))
+        // Kubernetes sets such names for a Service that is called a2a-sidecar. A misspelling under
+        // `auth` would leave a guard off, so that is kept, to be reported.
+        let is_foreign = key.starts_with("skills") || typed::has_unknown_key::<Settings>(&alone);
+        (!is_foreign || key.starts_with("auth.")).then_some((key, value, origin))
     });
     let named = [("agent.url", &flags.agent, "--agent"), ("listen", &flags.listen, "--listen")];
     let named = named.into_iter().filter_map(|(key, text, flag)| {
