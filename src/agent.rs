@@ -1,6 +1,5 @@
 //! The agent's own HTTP API, run as a [`Skill`](crate::task::Skill) through a mapping.
 
-mod floor;
 mod frames;
 mod health;
 mod skill;

@@ -3,6 +3,7 @@
 mod admit;
 mod conversation;
 mod detached;
+mod floor;
 mod live;
 mod observe;
 mod retry;

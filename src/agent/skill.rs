@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use super::floor::Floor;
 use super::{Agent, Decoder, Tap};
 use crate::http::{Charge, Chunks, MediaType, ReadError, ReplyBody};
 use crate::mapping::spec::Format;
@@ -85,6 +84,10 @@ impl Skill for MappedSkill {
         self.mapping.accepts(resume)
     }
 
+    fn is_one_at_a_time(&self) -> bool {
+        self.mapping.one_at_a_time
+    }
+
     fn profile(&self) -> Profile {
         self.mapping.profile.clone()
     }
@@ -93,11 +96,6 @@ impl Skill for MappedSkill {
 impl MappedSkill {
     async fn walk(&self, turn: &mut Turn, progress: &Progress) -> Result<Outcome, Failure> {
         let mut position = self.mapping.entry(turn.resume.as_deref())?;
-        if self.mapping.one_at_a_time {
-            let conversation = turn.input.owner.conversation(&turn.input.context_id);
-            // The turn outlives this future, so the next one also waits for a cancel request.
-            turn.extensions.insert(Arc::new(Box::pin(Floor::take(conversation)).await));
-        }
         let scope = Scope::new(turn, progress);
         let mut walk = Walk {
             agent: &self.agent,
@@ -153,7 +151,7 @@ impl Walk<'_> {
         reply: http::Response<ReplyBody>,
     ) -> Result<Ending, Failure> {
         let agent = self.agent;
-        let (mut head, body) = reply.into_parts();
+        let (mut head, mut body) = reply.into_parts();
         let decoder =
             decoder(step.format, MediaType::of(&head.headers)).filter(|_| head.status.is_success());
         if decoder.is_some() {
@@ -167,7 +165,7 @@ impl Walk<'_> {
         self.tap.inspect(|tap| tap.replied(&reply));
         self.scope.set_reply(reply.clone());
         let label = MediaType::of(&reply.headers);
-        let chunks = Chunks::new(&reply.headers, body, &agent.limits)
+        let chunks = Chunks::new(&reply.headers, &mut body, &agent.limits)
             .map_err(|error| agent.read_failure(error))?;
         if !reply.status.is_success() {
             tracing::debug!(
@@ -181,7 +179,11 @@ impl Walk<'_> {
                 if reply.status.is_success() {
                     step.check_fits_stream()?;
                 }
-                Box::pin(self.stream(step, chunks, decoder, label)).await?
+                let ending = Box::pin(self.stream(step, chunks, decoder, label)).await?;
+                if ending.as_ref().is_some_and(|ending| !ending.is_failure()) {
+                    body.let_finish();
+                }
+                ending
             }
             None => {
                 let bytes = chunks.collect().await.map_err(|error| agent.read_failure(error))?;
@@ -194,7 +196,7 @@ impl Walk<'_> {
     async fn stream(
         &mut self,
         step: &Step,
-        mut chunks: Chunks<'_, ReplyBody>,
+        mut chunks: Chunks<'_, &mut ReplyBody>,
         mut decoder: Decoder,
         label: MediaType<'_>,
     ) -> Result<Option<Ending>, Failure> {

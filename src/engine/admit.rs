@@ -179,12 +179,13 @@ fn check_parts(request: &Request, accepts: &Accepts, skill: &str) -> Result<(), 
     let platform = request.platform.as_ref();
     let is_blank = |part: &&Part| part.as_text().is_some_and(|text| text.is_empty());
     let mut parts = request.message.parts.iter().filter(|part| !is_blank(part));
-    let may_ignore = platform.is_some_and(|platform| match platform.source {
-        MessageSource::Input => accepts.platform_input,
-        MessageSource::Message => false,
-        MessageSource::Description => true,
-    });
-    if let Some(part) = parts.clone().find(|part| !may_ignore && !accepts.allows(part)) {
+    let may_pass = |part: &Part| match platform.map(|platform| platform.source) {
+        Some(MessageSource::Input) if part.as_text().is_some() => accepts.platform_input,
+        Some(MessageSource::Input) => accepts.platform_message,
+        Some(MessageSource::Description) => true,
+        Some(MessageSource::Message) | None => false,
+    };
+    if let Some(part) = parts.clone().find(|part| !accepts.allows(part) && !may_pass(part)) {
         let what = match part.content {
             Content::Text(_) => "text",
             Content::Data(_) => "data",

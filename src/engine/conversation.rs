@@ -1,5 +1,8 @@
 //! What is remembered between the tasks of one owner and context.
 
+use std::sync::Arc;
+
+use super::floor::Floor;
 use crate::engine::Service;
 use crate::store::{Store, StoreError};
 use crate::task::{Failure, Json, Part, Saved, State, Task, Text, ToJson, Turn, Writer};
@@ -32,6 +35,23 @@ impl Conversation {
             conversation.load(store).await?;
         }
         Ok(conversation)
+    }
+
+    /// Waits for the turns before this one, and takes in what they have left.
+    pub(super) async fn take_floor(
+        &mut self,
+        store: &Store,
+        turn: &mut Turn,
+    ) -> Result<(), Failure> {
+        let floor = Floor::take(turn.input.owner.conversation(&turn.input.context_id)).await;
+        // Held by the turn, so that the next one also waits for a cancel request.
+        turn.extensions.insert(Arc::new(floor));
+        if self.is_known {
+            self.load(store).await?;
+            turn.history = self.history();
+            turn.saved = Saved::new(&self.saved(), turn.saved.own.clone())?;
+        }
+        Ok(())
     }
 
     pub(super) fn history(&self) -> Json {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use tokio::task::coop::unconstrained;
 use tokio::time::{sleep, timeout};
 
 use super::admit::Slot;
@@ -101,16 +102,26 @@ impl Run {
             .for_each(|observer| observer.turn_started(&mut self.turn, self.protocol));
         let progress = Progress(self.place.live.clone());
         let deadline = tokio::time::Instant::from_std(self.turn.timing.arrived) + self.timeout;
+        let work = async {
+            if self.skill.is_one_at_a_time()
+                && let Err(failure) =
+                    Box::pin(self.conversation.take_floor(&engine.store, &mut self.turn)).await
+            {
+                return Outcome::Failed(failure);
+            }
+            self.skill.run(&mut self.turn, &progress).await
+        };
+        // A busy stream uses up the task's budget at every poll, which must not silence the others.
         let ending = tokio::select! {
             biased;
-            outcome = AssertUnwindSafe(self.skill.run(&mut self.turn, &progress)).catch_unwind() => {
+            outcome = AssertUnwindSafe(work).catch_unwind() => {
                 Ok(outcome.unwrap_or_else(|_| Outcome::Failed(Failure::internal("the skill stopped unexpectedly"))))
             }
-            () = tokio::time::sleep_until(deadline) => {
+            () = unconstrained(tokio::time::sleep_until(deadline)) => {
                 let message = format!("the agent did not finish within {}", humantime::format_duration(self.timeout));
                 Ok(Outcome::Failed(Failure::new(Code::Timeout, message)))
             }
-            ended = self.place.ended_elsewhere() => Err(ended),
+            ended = unconstrained(self.place.ended_elsewhere()) => Err(ended),
         };
 
         let was_stopped = ending.is_err();

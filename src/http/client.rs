@@ -14,10 +14,12 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::HOST;
 use http::{Request, Response};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::connect::Stream;
 use super::{Body, Origin};
@@ -27,6 +29,11 @@ use super::{Body, Origin};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The bounds on reading the rest of replies that are no longer needed.
+const REST_TIME: Duration = Duration::from_secs(2);
+const REST_SIZE: usize = 64 * 1024;
+static REST_READERS: Semaphore = Semaphore::const_new(1024);
 
 #[derive(Clone)]
 pub struct Client(Arc<Pool>);
@@ -215,6 +222,22 @@ pub struct ReplyBody {
     body: Incoming,
     connection: Option<Box<Connection>>,
     pool: Arc<Pool>,
+}
+
+impl ReplyBody {
+    /// Reads on briefly in the background. To hang up would abort what the server does after its
+    /// last frame, such as saving the conversation, and would lose the connection.
+    pub fn let_finish(mut self) {
+        let next = Pin::new(&mut self).poll_frame(&mut Context::from_waker(Waker::noop()));
+        if matches!(next, Poll::Pending | Poll::Ready(Some(Ok(_))))
+            && let Ok(permit) = REST_READERS.try_acquire()
+        {
+            tokio::spawn(tokio::time::timeout(REST_TIME, async move {
+                let (_permit, mut rest) = (permit, Limited::new(self, REST_SIZE));
+                while let Some(Ok(_)) = rest.frame().await {}
+            }));
+        }
+    }
 }
 
 impl hyper::body::Body for ReplyBody {

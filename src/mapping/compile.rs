@@ -164,6 +164,7 @@ impl<'a> Compiler<'a> {
                 files,
                 file_types: file_types.clone(),
                 platform_input: sees("input"),
+                platform_message: sees("input.message"),
             };
         }
         let profile = Profile {
@@ -222,7 +223,7 @@ impl<'a> Compiler<'a> {
         let reply = written.reply.as_ref().or(start.reply.as_ref());
         let path = if written.reply.is_some() { self.path.clone() } else { top.to_vec() };
         let rules = self.elsewhere(&path, |this| this.reply(reply, names));
-        let handles = Handles::new(&self.used, &format!("{reply:?}").replace("\\\"", "'"));
+        let handles = Handles::new(&self.used, reply.map(Rules::as_slice).unwrap_or_default());
         let before = self.at("before", |this| this.rules(written.before.as_ref(), names));
         if written.request.is_none() {
             self.vague_mistake("`request` is missing; write for example `request: { path: /chat, body: { message: \"{{ text }}\" } }`");

@@ -42,6 +42,9 @@ impl Compiler<'_> {
                     needs.variables.insert(variable);
                     self.used.insert(dotted.clone());
                     self.used.insert(root.to_owned());
+                    if variable == Variable::Input && member.is_none_or(|key| key == "message") {
+                        self.used.insert("input.message".to_owned());
+                    }
                 }
                 _ if ENVIRONMENT.globals().any(|(name, _)| name == root) => {
                     needs.has_locals |= root == "reject"

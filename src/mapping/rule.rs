@@ -58,6 +58,12 @@ pub enum Ending {
     Next { step: usize, after: Option<Duration> },
 }
 
+impl Ending {
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Outcome(Outcome::Failed(_) | Outcome::Rejected(_)))
+    }
+}
+
 impl Rule {
     pub(super) fn matches(
         &self,
@@ -80,6 +86,12 @@ impl Rule {
         scope: &mut Arc<Scope>,
         doubt: Option<&Failure>,
     ) -> Result<Option<Ending>, Failure> {
+        // Only a rule that names `status` gets a bad one, but any rule gets an error in a 2xx.
+        if let (Some(doubt), Some(End::Next { .. })) = (doubt, &self.end)
+            && !scope.has_bad_status()
+        {
+            return Err(doubt.clone());
+        }
         for (name, template) in &self.note {
             let value = template.render(scope)?;
             Arc::make_mut(scope).note(name, value);
@@ -168,9 +180,11 @@ impl Completion {
                 data => answer.attachments.extend(data),
             }
         }
+        let structure = if answer.attachments.is_empty() { &self.data } else { &self.message };
         if let Some(data) = &self.data {
             answer.attachments.extend(data_part(data, scope)?);
         }
+        let structure = structure.as_ref().filter(|_| answer.attachments.len() == 1);
         for file in self
             .files
             .as_ref()
@@ -184,6 +198,13 @@ impl Completion {
                 )
             })?;
             answer.attachments.push(file);
+        }
+        if answer.text.is_none()
+            && scope.streamed == 0
+            && answer.attachments.len() == 1
+            && let Some(failure) = structure.and_then(|structure| structure.hollow(scope))
+        {
+            return Err(failure);
         }
         let mut asked_for = [&self.message, &self.data, &self.files].into_iter().flatten();
         match asked_for.next() {

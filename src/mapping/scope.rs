@@ -194,6 +194,10 @@ impl Scope {
         }
     }
 
+    pub(super) fn has_bad_status(&self) -> bool {
+        self.reply.as_ref().is_some_and(|reply| !reply.status.is_success())
+    }
+
     pub(super) fn body(&self) -> Option<&Json> {
         self.frame.body.as_ref()?.as_ref().ok()
     }

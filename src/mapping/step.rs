@@ -1,6 +1,7 @@
 //! One request and the rules for its reply, with the checks that hold whatever the rules say.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -34,6 +35,7 @@ pub(super) struct Handles {
     error_event: bool,
     broken_json: bool,
     reads_body: bool,
+    streams_raw: bool,
 }
 
 const ERROR_KEYS: [&str; 4] = ["error", "success", "ok", "status"];
@@ -108,8 +110,13 @@ impl Step {
 }
 
 impl Handles {
-    /// `used` has the dotted names that the rules use, and `written` is their text.
-    pub(super) fn new(used: &BTreeSet<String>, written: &str) -> Self {
+    /// `used` has the dotted names that the rules use.
+    pub(super) fn new(used: &BTreeSet<String>, rules: &[spec::Rule]) -> Self {
+        let written = format!("{rules:?}").replace("\\\"", "'");
+        let has_raw = |action: &dyn Debug| format!("{action:?}").replace(' ', "").contains("{{raw");
+        let streams_raw = rules.iter().any(|rule| has_raw(&[&rule.append, &rule.replace]));
+        let keeps_raw =
+            |rule: &spec::Rule| has_raw(&(&rule.message, &rule.data, &rule.note, &rule.save));
         let names = |key: &str| {
             used.iter().any(|name| name.split('.').take(2).eq(["body", key]))
                 || written.contains(&format!("'{key}' in body"))
@@ -117,7 +124,8 @@ impl Handles {
         Self {
             keys: ERROR_KEYS.map(names),
             error_event: used.contains("event") && written.contains("'error'"),
-            broken_json: written.contains("{{ raw"),
+            broken_json: streams_raw || rules.iter().any(keeps_raw),
+            streams_raw,
             reads_body: used.contains("body"),
         }
     }
@@ -133,10 +141,15 @@ impl Handles {
         let body = match frame.body.as_ref()? {
             Ok(body) => body,
             // Skipping a damaged frame would leave a hole in the answer.
-            Err(why) if self.reads_body && !self.broken_json && frame.text.starts_with(b"{") => {
+            Err(why) if self.reads_body && !self.broken_json && looks_like_json(&frame.text) => {
                 return Some(Failure::invalid_reply(format!(
                     "the agent's reply cannot be read; {why}"
                 )));
+            }
+            Err(_) if self.streams_raw && simdutf8::basic::from_utf8(&frame.text).is_err() => {
+                return Some(Failure::invalid_reply(
+                    "the agent's reply is not UTF-8, and its Content-Type names no other charset",
+                ));
             }
             Err(_) => return None,
         };
@@ -158,6 +171,11 @@ impl Handles {
     }
 }
 
+/// A marker such as `[DONE]` does not.
+fn looks_like_json(text: &[u8]) -> bool {
+    matches!(text.trim_ascii_start(), [b'{', ..] | [b'[', b'{' | b'"', ..])
+}
+
 /// Every rule that matches acts, in order, until one ends the step. Failing that, `doubt` does.
 fn act(
     rules: &[Rule],
@@ -166,7 +184,7 @@ fn act(
     doubt: Option<Failure>,
     matched: &mut dyn FnMut(usize),
 ) -> Result<Option<Ending>, Failure> {
-    let has_bad_status = scope.reply.as_ref().is_some_and(|reply| !reply.status.is_success());
+    let has_bad_status = scope.has_bad_status();
     for (position, rule) in rules.iter().enumerate() {
         // The status says more than a condition that cannot be worked out on an error page.
         if !rule

@@ -10,7 +10,7 @@ use minijinja::{Environment, ErrorKind};
 use super::escape::Place;
 use super::expression::{Expression, Origin};
 use super::names::Needs;
-use super::scope::Scope;
+use super::scope::{Scope, Variable};
 use super::value::Value;
 use crate::task::{Failure, Kind, Text};
 
@@ -125,6 +125,23 @@ impl Template {
             Self::If(_, then) => then.any(wanted),
             Self::For(_, items, each) => wanted(items) || each.any(wanted),
         }
+    }
+
+    /// The failure for a structure that looks into `body` and found nothing that the agent gave.
+    pub(super) fn hollow(&self, scope: &Arc<Scope>) -> Option<Failure> {
+        if matches!(self, Self::Expression(_)) {
+            return None;
+        }
+        let mut sought = None;
+        let has_found = self.any(&mut |expression| {
+            sought = sought.or(Some(expression).filter(|_| expression.names(Variable::Body)));
+            let is_from_agent = |variable: &Variable| {
+                variable.is_from_reply() || matches!(variable, Variable::Saved | Variable::Notes)
+            };
+            expression.needs.variables.iter().any(is_from_agent)
+                && !expression.evaluate(scope).is_ok_and(|value| value.is_missing())
+        });
+        sought.filter(|_| !has_found).map(|expression| expression.missing(scope))
     }
 
     /// Says which value this template did not find.

@@ -11,8 +11,14 @@ use crate::task::{Json, MAX_DEPTH};
 
 const MAX_NODES: u32 = 500_000;
 
+/// The parser compares each attribute of an element with every other.
+const MAX_ATTRIBUTES: usize = 500;
+
 pub(super) fn read(bytes: &[u8]) -> Result<Json, String> {
     let text = std::str::from_utf8(bytes).map_err(|error| error.to_string())?;
+    if text.split('<').skip(1).any(|tag| count_attributes(tag) > MAX_ATTRIBUTES) {
+        return Err(format!("an element has more than {MAX_ATTRIBUTES} attributes"));
+    }
     let options = ParsingOptions { nodes_limit: MAX_NODES, ..ParsingOptions::default() };
     // The parser's own message can quote the reply.
     let document =
@@ -25,6 +31,20 @@ pub(super) fn read(bytes: &[u8]) -> Result<Json, String> {
     Value::Map(vec![(root.tag_name().name().into(), element(root, 1)?)])
         .to_json()
         .map_err(|error| error.to_string())
+}
+
+/// `tag` is what follows a `<`.
+fn count_attributes(tag: &str) -> usize {
+    let (mut quote, mut count) = (None, 0);
+    for byte in tag.bytes() {
+        match (quote, byte) {
+            (None, b'>' | b'!' | b'?') => break,
+            (None, b'=') => count += 1,
+            (None, b'"' | b'\'') => quote = Some(byte),
+            _ => quote = quote.filter(|&open| open != byte),
+        }
+    }
+    count
 }
 
 fn element(node: Node<'_, '_>, depth: usize) -> Result<Value, String> {

@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use super::{Json, Text, ToJson, Writer, new_id};
+use super::{Code, Failure, Json, Text, ToJson, Writer, new_id};
+
+/// A part takes far more memory than the few bytes that can spell it.
+const MAX_PARTS: usize = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct Message {
@@ -89,6 +92,18 @@ impl Part {
             None => Content::Url(text("url").filter(|url| !url.is_empty())?),
         };
         Some(Self { content, name: text("name"), media_type: text("media_type"), metadata: None })
+    }
+
+    /// Gathers a caller's parts, and stops reading at the limit.
+    pub fn gather(
+        parts: impl Iterator<Item = Result<Self, Failure>>,
+    ) -> Result<Vec<Self>, Failure> {
+        let parts: Vec<_> = parts.take(MAX_PARTS + 1).collect::<Result<_, _>>()?;
+        if parts.len() > MAX_PARTS {
+            let message = format!("a message can have at most {MAX_PARTS} parts");
+            return Err(Failure::new(Code::PayloadTooLarge, message));
+        }
+        Ok(parts)
     }
 
     pub fn as_text(&self) -> Option<&Text> {

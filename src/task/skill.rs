@@ -38,8 +38,14 @@ pub trait Skill: Send + Sync + 'static {
             files: false,
             file_types: Vec::new(),
             platform_input: false,
+            platform_message: false,
         };
         &TEXT
+    }
+
+    /// Whether the turns of one conversation wait for each other.
+    fn is_one_at_a_time(&self) -> bool {
+        false
     }
 
     fn profile(&self) -> Profile {
@@ -148,6 +154,8 @@ pub struct Accepts {
     pub file_types: Vec<String>,
     /// The skill reads the platform's `input` object itself.
     pub platform_input: bool,
+    /// It reads the message in there, and not only other keys.
+    pub platform_message: bool,
 }
 
 impl Accepts {

@@ -135,3 +135,31 @@ async fn a_mistake_outside_the_file_names_its_variable_and_hides_secrets() {
         &[("a2a-sidecar.yaml:2", "`[hidden]`"), ("A2A_SIDECAR_AGENT__TIMEOUT", "with its unit")],
     );
 }
+
+#[tokio::test]
+async fn a_guard_that_would_be_off_unseen_is_a_mistake() {
+    let with = |setting: &str| Launch::new(&format!("{setting}\n{AGENT}{CHAT}"));
+    for nothing in ["auth:", "auth: '{{ env.NOT_SET_ANYWHERE | default(none) }}'"] {
+        assert!(mistakes(with(nothing)).await[0].contains("no way to sign in"), "{nothing}");
+    }
+    let misspelt = with("").env("A2A_SIDECAR_AUTH__TOKEN__CI", "a-long-token");
+    assert!(mistakes(misspelt).await[0].contains("write `tokens`"));
+    let unused = with("auth: none\ntls: { cert: a.pem, key: a.key, client_ca: ca.pem }");
+    assert!(mistakes(unused).await.iter().any(|line| line.contains("keeps nobody out")));
+}
+
+#[tokio::test]
+async fn a_filter_that_would_unescape_more_than_its_own_value_is_a_mistake() {
+    let with = |value: &str| {
+        let request = format!(
+            "request: {{ headers: {{ content-type: application/json }}, text: '[{{{{ {value} }}}}]' }}"
+        );
+        Launch::new(&format!("{AGENT}\nskills:\n  a:\n    {request}\n    reply: {{ message: x }}"))
+    };
+    for value in ["text or \"hi\" | tojson", "text ~ skill | safe"] {
+        assert_lines(&mistakes(with(value)).await, &[("a2a-sidecar.yaml:4", "put brackets")]);
+    }
+    for value in ["(text or \"hi\") | tojson", "data.rows[0] | default(\"a b\") | tojson"] {
+        assert_eq!(with(value).output(&["check"]).await.code, Some(0), "{value}");
+    }
+}

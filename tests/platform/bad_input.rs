@@ -125,3 +125,31 @@ async fn tasks_past_the_limits_are_refused_until_there_is_room() {
         call.send().await.result();
     }
 }
+
+#[tokio::test]
+async fn too_many_parts_are_refused() {
+    let agent = Agent::echo().await;
+    let sidecar = Sidecar::start(&agent, CHAT).await;
+    let parts = |count| vec![json!({ "text": "a" }); count];
+    sidecar.post(json!({ "input": parts(10_000) })).await.result();
+    sidecar.post(json!({ "input": parts(10_001) })).await.failure(413, "payload_too_large");
+    let message = json!({ "messageId": "m", "role": "ROLE_USER", "parts": parts(10_001) });
+    let refused = sidecar.rpc("SendMessage", json!({ "message": message })).send().await;
+    assert!(refused.text.contains("at most 10000 parts"), "{}", refused.text);
+    assert_eq!(agent.calls(), 1);
+}
+
+#[tokio::test]
+async fn a_file_is_refused_by_a_skill_that_reads_only_other_keys_of_input() {
+    let agent = Agent::echo().await;
+    let task =
+        json!({ "input": { "lang": "fr", "message": ["hi", { "url": "http://files.test/a" }] } });
+    let reading =
+        |what: &str| CHAT.replace("body: {", &format!("body: {{ more: '{{{{ {what} }}}}',"));
+    let sidecar = Sidecar::start(&agent, &reading("input.lang")).await;
+    sidecar.post(task.clone()).await.failure(415, "unsupported_content");
+    for what in ["input", "input.message"] {
+        Sidecar::start(&agent, &reading(what)).await.post(task.clone()).await.result();
+        assert!(agent.last().text().contains("files.test"));
+    }
+}

@@ -224,3 +224,73 @@ async fn a_stream_without_its_label_is_told_the_format_to_set() {
         assert!(sidecar.ask(body).await.failure(502, "invalid_agent_reply").contains(advice));
     }
 }
+
+#[tokio::test]
+async fn a_frame_that_cannot_be_read_leaves_no_hole_in_the_answer() {
+    let agent = Agent::start(|request| {
+        let start = Reply::sse().data(json!({ "delta": "a" }));
+        match &*request.message() {
+            "object" => start.data(" {\"delta\": \"b"),
+            "list" => start.data("[{\"delta\": \"b"),
+            _ => start.chunk(*b"data: caf\xe9\n\n"),
+        }
+        .data("[DONE]")
+    })
+    .await;
+    let shows_errors = format!("{STREAM}      - {{ when: body.error, fail: '{{{{ raw }}}}' }}");
+    let sidecar = Sidecar::start(&agent, &shows_errors).await;
+    for how in ["object", "list"] {
+        assert!(sidecar.ask(how).await.failure(502, "invalid_agent_reply").contains("not JSON"));
+    }
+    let sidecar = Sidecar::start(&agent, &STREAM.replace("body.delta", "raw")).await;
+    assert!(sidecar.ask("latin").await.failure(502, "invalid_agent_reply").contains("not UTF-8"));
+}
+
+#[tokio::test]
+async fn an_error_in_a_200_does_not_lead_to_the_next_step() {
+    let agent = Agent::replying(Reply::json(json!({ "success": false }))).await;
+    let yaml = r#"
+skills:
+  chat:
+    request: { path: /say, body: { message: "{{ text }}" } }
+    reply: { next: fetch }
+    steps:
+      fetch: { request: { path: /latest }, reply: { message: an earlier answer } }
+"#;
+    Sidecar::start(&agent, yaml).await.ask("hi").await.failure(502, "agent_error");
+    assert_eq!(agent.calls(), 1);
+}
+
+#[tokio::test]
+async fn a_structure_with_nothing_of_the_reply_in_it_fails() {
+    let agent =
+        Agent::start(|request| Reply::new(200, "application/json", request.message())).await;
+    for answer in [
+        "data: { task: '{{ task_id }}', result: { rows: '{{ body.rows }}' } }",
+        "message: { source: agent, rows: '{{ body.rows }}' }",
+        "data: { $for: row in body.rows, $value: '{{ row }}' }",
+    ] {
+        let yaml = CHAT.replace("message: \"{{ body.reply }}\"", answer);
+        let sidecar = Sidecar::start(&agent, &yaml).await;
+        assert_eq!(
+            sidecar.ask(r#"{"other": 1}"#).await.failure(502, "invalid_agent_reply"),
+            "`body.rows` is missing, null or empty; the keys there are: other"
+        );
+        sidecar.ask(r#"{"rows": []}"#).await.result();
+    }
+}
+
+#[tokio::test]
+async fn an_element_with_too_many_attributes_fails() {
+    let agent = Agent::start(|request| {
+        let count = request.message().parse().unwrap();
+        let attributes: String = (0..count).map(|at: u32| format!(" a{at}='>='")).collect();
+        Reply::new(200, "text/xml", format!("<r{attributes}><t>{}</t></r>", "=".repeat(600)))
+    })
+    .await;
+    let sidecar = Sidecar::start(&agent, &CHAT.replace("body.reply", "body.r.t")).await;
+    assert_eq!(sidecar.ask("500").await.message().len(), 600);
+    assert!(
+        sidecar.ask("501").await.failure(502, "invalid_agent_reply").contains("500 attributes")
+    );
+}

@@ -181,3 +181,27 @@ async fn the_demo_answers_the_task_that_it_prints() {
     );
     assert_eq!(sidecar.ask("...").await.failure(502, "agent_error"), "the document has no words");
 }
+
+#[tokio::test]
+async fn a_turn_that_waited_for_another_sees_what_that_one_left() {
+    let agent = Agent::start(|request| Agent::echo_reply(request).held()).await;
+    let yaml = r#"
+skills:
+  chat:
+    one_at_a_time: true
+    request: { body: { message: "{{ text }}", turns: "{{ history | length }}", last: "{{ saved.last }}" } }
+    reply: { save: { last: "{{ body.reply }}" }, message: "{{ body.reply }}" }
+"#;
+    let sidecar = Sidecar::start(&agent, yaml).await;
+    let say = |text: &str| {
+        let task = json!({ "input": text, "context": { "context_id": "c" } });
+        tokio::spawn(sidecar.posting(task).send())
+    };
+    let _first = say("a");
+    agent.called(1).await;
+    let second = say("b");
+    settle(&sidecar).await;
+    agent.release(2);
+    second.await.unwrap().result();
+    assert_eq!(agent.last().json(), json!({ "message": "b", "turns": 2, "last": "echo: a" }));
+}

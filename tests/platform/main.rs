@@ -8,5 +8,6 @@ mod doubtful_replies;
 mod lifecycle;
 mod replies;
 mod requests;
+mod stream_ends;
 #[path = "../support/mod.rs"]
 mod support;

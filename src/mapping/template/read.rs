@@ -8,7 +8,7 @@ use crate::mapping::compile::Compiler;
 use crate::mapping::escape::Place;
 use crate::mapping::expression::{Expression, Origin};
 use crate::mapping::jinja::{self, ENVIRONMENT};
-use crate::mapping::names::undeclared;
+use crate::mapping::names::{outside_strings, undeclared};
 use crate::mapping::slips;
 use crate::mapping::value::Value;
 use crate::task::Json;
@@ -73,6 +73,9 @@ impl Compiler<'_> {
                 _ if is_optional => Printing::Optional,
                 _ => Printing::Escaped,
             };
+            if printing == Printing::Verbatim && place != Place::Text && !is_one_operand(text) {
+                self.mistake(format!("in `{}` the filter takes only the last value, and the rest would not be escaped; put brackets around what it is for, as in `(a or b) | tojson`", text.trim()));
+            }
             match self.piece(text, printing, place) {
                 Some(piece) => compiled.push(piece),
                 None => return Template::Constant(Value::Missing),
@@ -221,6 +224,19 @@ impl Compiler<'_> {
             None => Name::Printed(Box::new(template)),
         }
     }
+}
+
+/// Whether this is one value and its filters, with no operator outside brackets.
+fn is_one_operand(code: &str) -> bool {
+    let mut depth = 0;
+    let outermost: String = (outside_strings(code).map(|(_, character)| character))
+        .filter(|&character| {
+            depth += i32::from("([{".contains(character)) - i32::from(")]}".contains(character));
+            depth == 0
+        })
+        .collect();
+    let is_plain = |character: char| character.is_alphanumeric() || "_.'\")]}".contains(character);
+    outermost.split('|').all(|piece| piece.trim().chars().all(is_plain))
 }
 
 /// Literal text and expressions, marked by whether each is code. Nothing if the string needs

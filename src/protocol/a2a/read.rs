@@ -86,7 +86,7 @@ fn message(given: &Fields, dialect: Dialect) -> Result<Message, Failure> {
     Ok(Message {
         id: given.required("messageId")?,
         role: role.ok_or_else(|| given.missing("role"))?,
-        parts: parts.items().map(|item| part(item, dialect)).collect::<Result<_, _>>()?,
+        parts: Part::gather(parts.items().map(|item| part(item, dialect)))?,
         metadata: given.object("metadata")?,
         extensions: given.strings("extensions")?,
         references: given.strings("referenceTaskIds")?,

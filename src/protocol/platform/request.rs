@@ -145,11 +145,9 @@ pub(in crate::protocol) fn read_message(found: Option<&Json>) -> Result<Message,
 
 fn read_parts(content: &Json) -> Result<Vec<Part>, Failure> {
     match content.kind() {
-        Kind::List => content
-            .items()
-            .filter(|item| item.kind() != Kind::Null)
-            .map(|item| read_part(&item))
-            .collect(),
+        Kind::List => Part::gather(
+            content.items().filter(|item| item.kind() != Kind::Null).map(|item| read_part(&item)),
+        ),
         _ => Ok(vec![read_part(content)?]),
     }
 }
