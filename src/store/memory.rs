@@ -24,6 +24,8 @@ type ByAge = BTreeSet<(Timestamp, Key)>;
 struct Tables {
     retention: Retention,
     size: usize,
+    /// The part of `size` that `lasting_values` take.
+    lasting_size: usize,
     tasks: HashMap<Key, (Record, Bytes), foldhash::fast::RandomState>,
     values: HashMap<Key, Value>,
     listed: HashMap<Owner, ByAge>,
@@ -46,6 +48,7 @@ impl Memory {
         Self(Mutex::new(Tables {
             retention,
             size: 0,
+            lasting_size: 0,
             tasks: HashMap::default(),
             values: HashMap::default(),
             listed: HashMap::default(),
@@ -143,6 +146,7 @@ impl Backend for Memory {
         let queue = if lifetime.is_some() {
             &mut tables.expiring_values
         } else {
+            tables.lasting_size += body.len() + OVERHEAD;
             &mut tables.lasting_values
         };
         queue.insert((time, key.clone()));
@@ -201,7 +205,9 @@ impl Tables {
     fn remove_value(&mut self, key: &str) {
         let Some((key, value)) = self.values.remove_entry(key) else { return };
         let entry = (value.time, key);
-        self.lasting_values.remove(&entry);
+        if self.lasting_values.remove(&entry) {
+            self.lasting_size -= value.content.body.len() + OVERHEAD;
+        }
         self.expiring_values.remove(&entry);
         self.size -= value.content.body.len() + OVERHEAD;
     }
@@ -226,6 +232,11 @@ impl Tables {
             let (updated, key) = queue.first()?;
             (*updated < oldest || tables.size > tables.retention.size).then(|| key.clone())
         };
+        while self.lasting_size > self.retention.size / 2
+            && let Some(key) = due(self, &self.lasting_values)
+        {
+            self.remove_value(&key);
+        }
         while let Some(id) = due(self, &self.finished) {
             self.remove_task(&id);
         }

@@ -44,6 +44,7 @@ for_every_store! {
     a_value_with_a_lifetime_expires,
     past_the_size_the_oldest_finished_tasks_go_first,
     past_the_size_conversations_go_before_paused_tasks,
+    conversations_leave_room_for_finished_tasks,
     past_the_age_everything_but_running_tasks_goes,
 }
 
@@ -288,6 +289,17 @@ async fn past_the_size_conversations_go_before_paused_tasks(kind: &Kind) {
     }
     assert!(!has_value("c29").await && !has(&store, "paused").await && has(&store, "p29").await);
     assert!(has(&store, "running").await && has_value("session").await);
+}
+
+async fn conversations_leave_room_for_finished_tasks(kind: &Kind) {
+    let store = kind.open(Retention { size: 1 << 20, ..ROOMY });
+    let text = "x".repeat(10_000);
+    for number in 0..300 {
+        store.put_value(&format!("c{number}"), 0, Bytes::from(text.clone()), None).await.unwrap();
+        put(&store, answered(task(&number.to_string(), State::Completed), &text)).await;
+    }
+    assert!(has(&store, "280").await && store.value("c280").await.unwrap().is_some());
+    assert!(!has(&store, "100").await && store.value("c100").await.unwrap().is_none());
 }
 
 async fn past_the_age_everything_but_running_tasks_goes(kind: &Kind) {

@@ -31,6 +31,7 @@ end
 
 local function account(queue, size)
   redis.call('HINCRBY', state, queue == 'spent' and 'spent' or 'size', size)
+  if queue == 'lasting' then redis.call('HINCRBY', state, 'lasting', size) end
 end
 
 local function unlink(id, record)
@@ -72,12 +73,14 @@ local function trim(count, age, size, spent_age)
   local time = now()
   for _, queue in ipairs {
     { 'spent', remove_task, spent_age, 'spent', size / 4 },
+    -- Conversations past half of the size go first, or they would leave no room for a result.
+    { 'lasting', remove_value, age, 'size', size, size / 2 },
     { 'finished', remove_task, age, 'size', size },
     { 'lasting', remove_value, age, 'size', size },
     { 'paused', remove_task, age, 'size', size },
   } do
-    local name, remove, max_age, counter, limit = unpack(queue)
-    while true do
+    local name, remove, max_age, counter, limit, share = unpack(queue)
+    while not share or exceeds(name, share) do
       local first = redis.call('ZRANGE', prefix .. name, 0, 0, 'WITHSCORES')
       if not first[1] or not (time - first[2] > max_age or exceeds(counter, limit)) then break end
       if count == 0 then return true end

@@ -43,6 +43,8 @@ pub(super) struct Tables {
     pub(super) aliases: Arc<Aliases>,
     /// A count of the bytes written, which only grows.
     pub(super) written: u64,
+    /// The bytes by which conversations exceed their share, and `written` when that was measured.
+    pub(super) surplus: (usize, Option<u64>),
     totals: Totals,
     /// How far each range of places is used.
     serial: i64,
@@ -67,7 +69,15 @@ impl Tables {
             serial = serial.max(last.unwrap_or(first) - first);
         }
         aliases.refresh(&db, ALIASES_AT_START)?;
-        Ok(Self { db, aliases, written: 0, totals: Totals::default(), serial, inherited: serial })
+        Ok(Self {
+            db,
+            aliases,
+            written: 0,
+            surplus: (0, None),
+            totals: Totals::default(),
+            serial,
+            inherited: serial,
+        })
     }
 
     pub(super) fn transaction<T>(

@@ -23,10 +23,35 @@ impl Tables {
         let excess = self.bytes_in_use()?.saturating_sub(retention.size);
         let mut step = Step { oldest: now.minus(retention.age), excess, rows_left: STEP_ROWS };
         self.trim_entries(true, |time, size| time <= now && step.takes(Timestamp(0), size))?;
+        if step.excess > 0 {
+            self.trim_surplus(retention.size, &mut step)?;
+        }
         self.trim_tasks(FINISHED, &mut step)?;
         self.trim_entries(false, |time, size| step.takes(time, size))?;
         self.trim_tasks(PAUSED, &mut step)?;
         Ok(step.rows_left == 0)
+    }
+
+    /// Conversations past half of `limit` go first, or they would leave no room for a result.
+    fn trim_surplus(&mut self, limit: usize, step: &mut Step) -> Result<()> {
+        let (mut surplus, mut measured) = self.surplus;
+        // Measuring visits every conversation, so it is done only after many writes.
+        if measured.is_none_or(|then| self.written - then > limit as u64 / 16) {
+            let sql =
+                "SELECT count(*), ifnull(sum(length(body)), 0) FROM entries WHERE expires = 0";
+            let taken = (self.db.prepare_cached(sql)?)
+                .query_row([], |row| Ok(size(row, 0)? * OVERHEAD + size(row, 1)?))?;
+            (surplus, measured) = (taken.saturating_sub(limit / 2), Some(self.written));
+        }
+        self.trim_entries(false, |time, size| {
+            let is_due = surplus > 0 && step.takes(time, size);
+            if is_due {
+                surplus = surplus.saturating_sub(size + OVERHEAD);
+            }
+            is_due
+        })?;
+        self.surplus = (surplus, measured);
+        Ok(())
     }
 
     fn bytes_in_use(&self) -> Result<usize> {
