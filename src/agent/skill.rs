@@ -17,6 +17,8 @@ const MAX_VISITS: u8 = 2;
 /// The most of an agent's own error text that is passed on.
 const MAX_REASON: usize = 4096;
 
+const SEVERAL_FRAMES: &str = "the agent streams its reply, and a rule with no `when` would take the first frame for the whole answer; gather the pieces with `append`, and say `when` the stream is done";
+
 pub struct MappedSkill {
     pub agent: Arc<Agent>,
     pub mapping: Mapping,
@@ -176,9 +178,6 @@ impl Walk<'_> {
         }
         let ending = match decoder {
             Some(decoder) => {
-                if reply.status.is_success() {
-                    step.check_fits_stream()?;
-                }
                 let ending = Box::pin(self.stream(step, chunks, decoder, label)).await?;
                 if ending.as_ref().is_some_and(|ending| !ending.is_failure()) {
                     body.let_finish();
@@ -200,6 +199,8 @@ impl Walk<'_> {
         mut decoder: Decoder,
         label: MediaType<'_>,
     ) -> Result<Option<Ending>, Failure> {
+        // An answer that counts only if the stream turns out to have no more to say.
+        let mut only_answer = None;
         loop {
             let chunk = chunks.next().await.map_err(|error| self.agent.read_failure(error))?;
             match &chunk {
@@ -208,13 +209,28 @@ impl Walk<'_> {
             }
             while let Some(frame) = decoder.next_frame() {
                 self.check_size(frame.bytes.len())?;
-                if let Some(ending) = self.apply(step, frame, label)? {
-                    return self.check_size(0).map(|()| Some(ending));
+                match only_answer {
+                    Some(_)
+                        if matches!(&frame.bytes[..], b"" | b"[DONE]")
+                            && frame.event.as_deref() != Some(b"error") => {}
+                    Some(_) => return Err(Failure::invalid_reply(SEVERAL_FRAMES)),
+                    None => match self.apply(step, frame, label)? {
+                        Some(ending @ Ending::Outcome(Outcome::Completed(_)))
+                            if step.expects_one_frame() =>
+                        {
+                            only_answer = Some(ending)
+                        }
+                        Some(ending) => return self.check_size(0).map(|()| Some(ending)),
+                        None => {}
+                    },
                 }
                 // One read can hold thousands of frames.
                 tokio::task::coop::consume_budget().await;
             }
             self.check_size(decoder.held())?;
+            if chunk.is_none() && only_answer.is_some() {
+                return Ok(only_answer);
+            }
             if chunk.is_none() {
                 return self.apply(step, Frame { closed: true, ..Frame::default() }, label);
             }

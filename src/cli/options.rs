@@ -9,7 +9,7 @@ pub(super) struct Options {
     #[arg(long, short, value_name = "FILE", env = "A2A_SIDECAR_CONFIG")]
     pub(super) config: Option<PathBuf>,
     /// The agent's address, in place of agent.url
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = agent_url)]
     pub(super) agent: Option<String>,
     /// A header for the agent, such as "Authorization: Bearer $KEY"
     #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", value_parser = name_and_value)]
@@ -52,6 +52,12 @@ fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
         Some((http::HeaderName::try_from(name.trim()).ok()?.to_string(), value.trim().to_owned()))
     };
     text.split_once(':').and_then(header).ok_or("write NAME: VALUE, such as \"X-Api-Key: $KEY\"")
+}
+
+/// Only on this machine is `http://` a safe guess.
+fn agent_url(text: &str) -> Result<String, std::convert::Infallible> {
+    let is_local = ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| text.starts_with(host));
+    Ok(if is_local { format!("http://{text}") } else { text.to_owned() })
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -153,19 +153,27 @@ impl Rule {
     }
 
     fn save(&self, scope: &mut Arc<Scope>) -> Result<(), Failure> {
+        // The next step must not go on with the job of an earlier task.
+        let goes_on =
+            matches!(self.end, Some(End::Next { .. } | End::Pause { resume: Some(_), .. }));
         for (name, template) in &self.save {
-            let value = template.render(scope)?;
-            // The next step would otherwise go on with the job of an earlier task.
-            if value.is_missing()
-                && matches!(self.end, Some(End::Next { .. } | End::Pause { resume: Some(_), .. }))
-            {
-                return Err(template.missing(scope));
-            }
-            if !value.is_missing() {
-                Arc::make_mut(scope).saved.set(name, &value.to_json()?)?;
+            match template.render(scope)? {
+                value if !value.is_missing() => {
+                    Arc::make_mut(scope).saved.set(name, &value.to_json()?)?
+                }
+                _ if goes_on => return Err(template.missing(scope)),
+                _ if scope.saved.is_inherited(name) && !scope.stale.contains(name) => {
+                    Arc::make_mut(scope).stale.push(name.clone())
+                }
+                _ => {}
             }
         }
-        Ok(())
+        match scope.stale.iter().find(|name| goes_on && scope.saved.is_inherited(name)) {
+            Some(name) => Err(Failure::invalid_reply(format!(
+                "the reply has no value for `saved.{name}`, and the one that is there belongs to an earlier task"
+            ))),
+            None => Ok(()),
+        }
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Scope {
     pub(super) progress: Option<Progress>,
     /// The size of the answer that has been streamed.
     pub(super) streamed: usize,
+    /// The names that this step failed to save, and that still hold the value of an earlier task.
+    pub(super) stale: Vec<String>,
     pub(super) reply: Option<Arc<Reply>>,
     pub(super) frame: Frame,
     /// The variables of enclosing `$for` loops.
@@ -111,6 +113,7 @@ impl Scope {
     /// Forgets the reply to the step before.
     pub(super) fn begin_step(&mut self, name: Arc<str>) {
         (self.step, self.reply, self.frame) = (Some(name), None, Frame::default());
+        self.stale.clear();
     }
 
     pub(super) fn note(&mut self, name: &str, value: Value) {
@@ -131,6 +134,7 @@ impl Scope {
             step: None,
             progress: None,
             streamed: 0,
+            stale: Vec::new(),
             reply: None,
             frame: Frame::default(),
             locals: Vec::new(),

@@ -84,14 +84,10 @@ impl Step {
         act(&self.rules, scope, saved, doubt, matched)
     }
 
-    /// Rules that were written for a plain reply would pass a stream's first piece off as the answer.
-    pub fn check_fits_stream(&self) -> Result<(), Failure> {
-        match self.format.is_none() && self.rules.iter().any(Rule::always_completes) {
-            true => Err(Failure::invalid_reply(
-                "the agent streams its reply, and a rule with no `when` would take the first frame for the whole answer; gather the pieces with `append`, and say `when` the stream is done",
-            )),
-            false => Ok(()),
-        }
+    /// Whether the rules were written for a plain reply, and so would take the first piece of a
+    /// stream for the whole answer.
+    pub fn expects_one_frame(&self) -> bool {
+        self.format.is_none() && self.rules.iter().any(Rule::always_completes)
     }
 
     /// The failure for a reply that no rule ended.

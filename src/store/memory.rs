@@ -14,7 +14,7 @@ use super::{Backend, Body, Cursor, Listing, Query, Record, Retention, StoreError
 use crate::task::{Owner, State, Timestamp};
 
 /// What the indexes and the allocator add to each entry, roughly.
-const OVERHEAD: usize = 512;
+const OVERHEAD: usize = 768;
 
 pub struct Memory(Mutex<Tables>);
 

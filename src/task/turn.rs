@@ -88,6 +88,11 @@ impl Saved {
         Ok(Self { all: Self::overlay(inherited, &own, false)?, own })
     }
 
+    /// Whether the value comes from an earlier task.
+    pub fn is_inherited(&self, name: &str) -> bool {
+        self.all.get(name).is_some() && self.own.get(name).is_none()
+    }
+
     /// Keeps a value; null clears it.
     pub fn set(&mut self, name: &str, value: &Json) -> Result<(), JsonError> {
         if self.own.get(name).is_some_and(|known| known.source() == value.source()) {

@@ -8,7 +8,7 @@ async fn flags_override_the_environment_which_overrides_the_file() {
         [Agent::echo().await, Agent::echo().await, Agent::echo().await];
     let file = Launch::new(&format!("{CHAT}store: memory\nagent: {{ url: '{}' }}", in_file.url));
     let environment = file.clone().agent(&in_environment);
-    let flag = environment.clone().args(&["run", "--agent", &in_flag.url]);
+    let flag = environment.clone().args(&["run", "--agent", &in_flag.address.to_string()]);
     for (launch, agent) in [(file, &in_file), (environment, &in_environment), (flag, &in_flag)] {
         launch.start().await.ask("hi").await.result();
         assert_eq!(agent.calls(), 1);

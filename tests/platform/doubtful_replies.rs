@@ -294,3 +294,44 @@ async fn an_element_with_too_many_attributes_fails() {
         sidecar.ask("501").await.failure(502, "invalid_agent_reply").contains("500 attributes")
     );
 }
+
+#[tokio::test]
+async fn rules_for_a_plain_reply_take_a_stream_only_if_it_has_one_frame() {
+    let agent = Agent::start(|request| {
+        let first = Reply::sse().data(json!({ "reply": "a" }));
+        if request.message() == "one" {
+            first.data("[DONE]")
+        } else {
+            first.data(json!({ "reply": "b" }))
+        }
+    })
+    .await;
+    let sidecar = Sidecar::start(&agent, CHAT).await;
+    assert_eq!(sidecar.ask("one").await.message(), "a");
+    assert!(sidecar.ask("two").await.failure(502, "invalid_agent_reply").contains("`append`"));
+}
+
+#[tokio::test]
+async fn the_job_of_an_earlier_task_is_not_polled_when_save_and_next_are_two_rules() {
+    let agent = Agent::start(|request| match (&*request.target, &*request.message()) {
+        ("/", "first") => Reply::json(json!({ "id": "job-1" })),
+        ("/", _) => Reply::json(json!({})),
+        _ => Reply::json(json!({ "reply": request.target })),
+    })
+    .await;
+    let yaml = r#"
+skills:
+  job:
+    request: { body: { message: "{{ text }}" } }
+    reply: [{ save: { job: "{{ body.id }}" } }, { next: poll }]
+    steps:
+      poll: { request: { path: "/{{ saved.job }}" }, reply: { message: "{{ body.reply }}" } }
+"#;
+    let sidecar = Sidecar::start(&agent, yaml).await;
+    let say = async |text: &str| {
+        sidecar.post(json!({ "input": text, "context": { "context_id": "c" } })).await
+    };
+    assert_eq!(say("first").await.message(), "/job-1");
+    assert!(say("second").await.failure(502, "invalid_agent_reply").contains("`saved.job`"));
+    assert_eq!(agent.calls(), 3);
+}

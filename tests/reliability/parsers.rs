@@ -98,4 +98,10 @@ fn half_a_surrogate_pair_is_kept_until_its_other_half_comes() {
         .map(|half| Json::parse(half.into()).unwrap().as_text().unwrap());
     assert!(high.to_string().starts_with('\u{fffd}'));
     assert_eq!(Text::join([&high, &low], "").to_string(), "😀");
+    let around =
+        Json::parse(r#"{"a": ["\ud83dx", "\ud83d\n", "\ud83d\u0041"], "b": 1}"#.into()).unwrap();
+    assert_eq!(
+        (around.get("a").unwrap().items().count(), around.get("b").unwrap().source()),
+        (3, &b"1"[..])
+    );
 }

@@ -1,11 +1,10 @@
-//! Finds where each value of a document starts and ends, in one pass of serde_json.
+//! Finds where each value of a document starts and ends, in one pass of jiter, which checks the
+//! syntax without decoding anything.
 
-use std::fmt;
 use std::ops::Range;
 
-use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, LinePosition, Peek};
+use serde::de::IgnoredAny;
 
 use super::JsonError;
 
@@ -34,113 +33,124 @@ pub(super) fn build(source: &[u8], bounds: Bounds) -> Result<(Vec<Node>, bool), 
     if u32::try_from(source.len()).is_err() {
         return Err(JsonError("more than 4 GiB".into()));
     }
-    let text = simdutf8::compat::from_utf8(source)
+    simdutf8::compat::from_utf8(source)
         .map_err(|error| JsonError(format!("not UTF-8 at byte {}", error.valid_up_to())))?;
     let nodes = Vec::with_capacity((source.len() / 6).min(48) + 1);
-    let mut indexer =
-        Indexer { source, cursor: 0, depth: 0, nodes, has_escaped_keys: false, bounds };
-    let mut reader = serde_json::Deserializer::from_str(text);
-    indexer
-        .deserialize(&mut reader)
-        .and_then(|()| reader.end())
-        .map_err(|error| JsonError(error.to_string()))?;
-    Ok((indexer.nodes, indexer.has_escaped_keys))
+    let mut indexer = Indexer {
+        source,
+        reader: Jiter::new(source),
+        offset: 0,
+        nodes,
+        has_escaped_keys: false,
+        bounds,
+    };
+    let Err(stop) = indexer.document() else {
+        return Ok((indexer.nodes, indexer.has_escaped_keys));
+    };
+    let (problem, at) = match stop {
+        Stop::Syntax(error) => (error.error_type.to_string(), indexer.offset + error.index),
+        Stop::TooDeep => {
+            (format!("nested more than {} levels deep", indexer.bounds.depth), indexer.cursor())
+        }
+        Stop::TooMany => {
+            (format!("more than {} keys and values", indexer.bounds.values), indexer.cursor())
+        }
+    };
+    Err(JsonError(format!("{problem} at {}", LinePosition::find(source, at))))
 }
 
-/// serde_json does all the checking. The cursor only follows it, to see whether the next value
-/// is a container, to be entered, or a scalar, to be skipped without decoding.
 struct Indexer<'a> {
     source: &'a [u8],
-    cursor: usize,
-    depth: usize,
+    reader: Jiter<'a>,
+    /// Where in the source the reader began.
+    offset: usize,
     nodes: Vec<Node>,
     has_escaped_keys: bool,
     bounds: Bounds,
 }
 
+enum Stop {
+    Syntax(JiterError),
+    TooDeep,
+    TooMany,
+}
+
 impl Indexer<'_> {
-    fn peek(&mut self) -> Option<u8> {
-        while let Some(b' ' | b'\t' | b'\r' | b'\n' | b',' | b':') = self.source.get(self.cursor) {
-            self.cursor += 1;
-        }
-        self.source.get(self.cursor).copied()
+    fn document(&mut self) -> Result<(), Stop> {
+        let first = self.reader.peek()?;
+        self.value(first, 0)?;
+        Ok(self.reader.finish()?)
     }
 
-    fn scalar(&mut self, value: &RawValue) {
-        self.peek();
-        let start = self.cursor;
-        self.cursor += value.get().len();
-        self.nodes.push(Node {
-            start: start as u32,
-            end: self.cursor as u32,
-            next: self.nodes.len() as u32 + 1,
-        });
-    }
-
-    fn container<E: Error>(
-        &mut self,
-        contents: impl FnOnce(&mut Self) -> Result<(), E>,
-    ) -> Result<(), E> {
-        if self.depth == self.bounds.depth {
-            return Err(E::custom(format_args!(
-                "nested more than {} levels deep",
-                self.bounds.depth
-            )));
+    fn value(&mut self, first: Peek, depth: usize) -> Result<(), Stop> {
+        let (position, start) = (self.nodes.len(), self.cursor());
+        if position >= self.bounds.values {
+            return Err(Stop::TooMany);
         }
-        let (position, start) = (self.nodes.len(), self.cursor as u32);
-        self.nodes.push(Node { start, end: start, next: 0 });
-        self.cursor += 1;
-        self.depth += 1;
-        contents(self)?;
-        self.depth -= 1;
-        self.peek();
-        self.cursor += 1;
-        self.nodes[position] =
-            Node { start, end: self.cursor as u32, next: self.nodes.len() as u32 };
+        self.nodes.push(Node { start: start as u32, end: 0, next: 0 });
+        match first {
+            Peek::String => self.string(start)?,
+            Peek::Object | Peek::Array if depth == self.bounds.depth => return Err(Stop::TooDeep),
+            Peek::Object => self.members(depth + 1)?,
+            Peek::Array => {
+                let mut item = self.reader.known_array()?;
+                while let Some(first) = item {
+                    self.value(first, depth + 1)?;
+                    item = self.reader.array_step()?;
+                }
+            }
+            _ => self.reader.known_skip(first)?,
+        }
+        (self.nodes[position].end, self.nodes[position].next) =
+            (self.cursor() as u32, self.nodes.len() as u32);
         Ok(())
     }
+
+    fn members(&mut self, depth: usize) -> Result<(), Stop> {
+        let mut found = self.reader.next_object_bytes()?;
+        while let Some(key) = found {
+            // The key is a slice of the source, between its quotes.
+            let inside = key.as_ptr().addr() - self.source.as_ptr().addr();
+            let next = self.nodes.len() as u32 + 1;
+            self.nodes.push(Node {
+                start: inside as u32 - 1,
+                end: (inside + key.len()) as u32 + 1,
+                next,
+            });
+            self.has_escaped_keys |= key.contains(&b'\\');
+            let first = self.reader.peek()?;
+            self.value(first, depth)?;
+            found = self.reader.next_key_bytes()?;
+        }
+        Ok(())
+    }
+
+    /// jiter refuses half a surrogate pair, which JSON allows and JavaScript writes when it cuts
+    /// a string. serde_json reads past such a string, and jiter starts again behind it.
+    fn string(&mut self, start: usize) -> Result<(), Stop> {
+        use JsonErrorType::{LoneLeadingSurrogateInHexEscape, UnexpectedEndOfHexEscape};
+        let Err(error) = self.reader.known_bytes() else { return Ok(()) };
+        let is_half_a_pair = matches!(
+            error.error_type,
+            JiterErrorType::JsonError(LoneLeadingSurrogateInHexEscape | UnexpectedEndOfHexEscape)
+        );
+        let mut rest =
+            serde_json::Deserializer::from_slice(&self.source[start..]).into_iter::<IgnoredAny>();
+        if !is_half_a_pair || !matches!(rest.next(), Some(Ok(_))) {
+            return Err(error.into());
+        }
+        self.offset = start + rest.byte_offset();
+        self.reader = Jiter::new(&self.source[self.offset..]);
+        Ok(())
+    }
+
+    fn cursor(&self) -> usize {
+        self.offset + self.reader.current_index()
+    }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Indexer<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
-        if self.nodes.len() >= self.bounds.values {
-            return Err(Error::custom(format_args!(
-                "more than {} keys and values",
-                self.bounds.values
-            )));
-        }
-        match self.peek() {
-            Some(b'{') => reader.deserialize_map(self),
-            Some(b'[') => reader.deserialize_seq(self),
-            _ => <&RawValue>::deserialize(reader).map(|value| self.scalar(value)),
-        }
-    }
-}
-
-impl<'de> Visitor<'de> for &mut Indexer<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON value")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        self.container(|indexer| {
-            while let Some(key) = members.next_key::<&RawValue>()? {
-                indexer.scalar(key);
-                indexer.has_escaped_keys |= key.get().as_bytes().contains(&b'\\');
-                members.next_value_seed(&mut *indexer)?;
-            }
-            Ok(())
-        })
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        self.container(|indexer| {
-            while items.next_element_seed(&mut *indexer)?.is_some() {}
-            Ok(())
-        })
+impl From<JiterError> for Stop {
+    fn from(error: JiterError) -> Self {
+        Self::Syntax(error)
     }
 }

@@ -21,7 +21,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         .is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
     let ours = match Json::parse(bytes.to_vec().into()) {
         Ok(ours) => ours,
-        Err(error) => return assert!(!is_valid || error.to_string().contains("levels deep")),
+        // Half a surrogate pair in a key, and a number of thousands of digits, are refused too.
+        Err(error) => return assert!(!is_valid || ["levels deep", "hex escape", "out of range"].iter().any(|reason| error.to_string().contains(reason))),
     };
     let written = ours.to_bytes();
     assert!(is_valid && !written.contains(&b'\n') && Json::parse(written.clone()).is_ok());
