@@ -100,7 +100,7 @@ skills:
         server: an OpenAI-compatible server
         preset: openai
         option: model
-        paths: [/v1, /v1/chat/completions, /v1/models]
+        paths: &openai-paths [/v1, /v1/chat/completions, /v1/models]
         choices: &models
           - { $for: model in body.data, $if: "'embed' not in model.id", value: "{{ model.id }}", skill: chat }
 
@@ -175,7 +175,7 @@ skills:
               aliases: ["{{ path | trim('/') }}", "{{ path }}/invoke", "{{ path }}/stream", "{{ path }}/playground"]
       # It has not listed its models, perhaps for want of a key.
       - when: body.paths['/v1/chat/completions']
-        data: { $merge: *openai, choices: [] }
+        data: { server: an OpenAI-compatible server, preset: openai, option: model, paths: *openai-paths, choices: [] }
       - &openapi
         when: body.openapi or body.swagger or raw is startingwith 'openapi:'
         data: { openapi: "{{ raw }}" }

@@ -16,7 +16,7 @@ impl<'a> MediaType<'a> {
 
     /// The type without its parameters.
     pub fn essence(self) -> &'a str {
-        self.0.split(';').next().unwrap_or_default().trim()
+        self.split().0.trim_ascii()
     }
 
     pub fn is(self, essence: &str) -> bool {
@@ -52,9 +52,16 @@ impl<'a> MediaType<'a> {
         to_utf8(bytes.clone(), self.charset().or(declared.map(Encoding::output_encoding)))
     }
 
+    fn split(self) -> (&'a str, Option<&'a str>) {
+        match self.0.bytes().position(|byte| byte == b';') {
+            Some(at) => (&self.0[..at], Some(&self.0[at + 1..])),
+            None => (self.0, None),
+        }
+    }
+
     fn charset(self) -> Option<&'static Encoding> {
         let mut parameters =
-            self.0.split(';').skip(1).filter_map(|parameter| parameter.split_once('='));
+            self.split().1?.split(';').filter_map(|parameter| parameter.split_once('='));
         let (_, label) =
             parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
         Encoding::for_label_no_replacement(label.trim().trim_matches('"').as_bytes())

@@ -1,5 +1,7 @@
 //! Which handler a request goes to, and what is checked on the way.
 
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -89,6 +91,7 @@ async fn admit<'a>(
     }
     .await;
     let (caller, body) = admitted.inspect_err(|_: &Failure| linger(head, body))?;
+    take_next_turn().await;
     server.watcher.get().inspect(|watcher| watcher.admitted(head, &caller, &body));
     Ok(Call {
         engine: &server.engine,
@@ -100,6 +103,20 @@ async fn admit<'a>(
         forwarded: &site.forwarded,
         budget: &site.limits.budget,
     })
+}
+
+/// Reading a body makes hyper schedule this task again. Waiting for that here costs less than
+/// having it arrive later and poll the whole call to the agent for nothing.
+async fn take_next_turn() {
+    let mut has_waited = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 pub(super) async fn read(site: &Site, head: &Parts, body: &mut Incoming) -> Result<Bytes, Failure> {

@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use twox_hash::XxHash3_128;
 
-use self::index::{Bounds, Node};
+use self::index::{Bounds, Keys, Node};
 pub use self::text::Text;
 pub use self::writer::{Members, ToJson, Writer};
 
@@ -34,8 +34,7 @@ pub struct Json {
 struct Document {
     source: Bytes,
     nodes: Vec<Node>,
-    /// Almost never, and then a key is found by its length and bytes alone.
-    has_escaped_keys: bool,
+    keys: Keys,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,13 +102,18 @@ impl Json {
     }
 
     /// A member of an object. Of repeated keys the last counts, as in JavaScript and Python.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<Self> {
-        let Document { source, nodes, has_escaped_keys } = &*self.document;
+        self.document.keys.may_include(key).then(|| self.find(key))?
+    }
+
+    fn find(&self, key: &str) -> Option<Self> {
+        let Document { source, nodes, keys } = &*self.document;
         let (mut at, mut found) = (self.position + 1, None);
         let end = if self.kind() == Kind::Object { self.node().next } else { at };
         while at < end {
             let quoted = nodes[at as usize].range();
-            let is_same = match has_escaped_keys {
+            let is_same = match keys.has_escapes {
                 true => text::decode(&source[quoted]) == key,
                 false => {
                     quoted.len() == key.len() + 2
@@ -123,6 +127,7 @@ impl Json {
     }
 
     /// A member of an object, where null means absent.
+    #[inline]
     pub fn field(&self, key: &str) -> Option<Self> {
         self.get(key).filter(|value| value.kind() != Kind::Null)
     }
@@ -193,14 +198,14 @@ impl Json {
     }
 
     fn within(source: Bytes, bounds: Bounds) -> Result<Self, JsonError> {
-        let (nodes, has_escaped_keys) = index::build(&source, bounds)?;
-        Ok(Self { document: Arc::new(Document { source, nodes, has_escaped_keys }), position: 0 })
+        let (nodes, keys) = index::build(&source, bounds)?;
+        Ok(Self { document: Arc::new(Document { source, nodes, keys }), position: 0 })
     }
 
     fn leaf(source: &'static str) -> Self {
         let nodes = vec![Node { start: 0, end: source.len() as u32, next: 1 }];
         Self {
-            document: Arc::new(Document { source: source.into(), nodes, has_escaped_keys: false }),
+            document: Arc::new(Document { source: source.into(), nodes, keys: Keys::default() }),
             position: 0,
         }
     }

@@ -23,13 +23,36 @@ impl Node {
     }
 }
 
+/// What a document's keys have in common, which makes looking one up cheap.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Keys {
+    /// A Bloom filter, since most keys that are asked for are optional and absent.
+    marks: u64,
+    /// Almost never, and then a key is found by its length and bytes alone.
+    pub(super) has_escapes: bool,
+}
+
+impl Keys {
+    pub(super) fn may_include(self, key: &str) -> bool {
+        self.has_escapes || self.marks & Self::mark(key.as_bytes()) != 0
+    }
+
+    fn add(&mut self, key: &[u8]) {
+        self.marks |= Self::mark(key);
+        self.has_escapes |= key.contains(&b'\\');
+    }
+
+    fn mark(key: &[u8]) -> u64 {
+        1 << ((key.len() + 5 * usize::from(key.first().copied().unwrap_or_default())) % 64)
+    }
+}
+
 pub(super) struct Bounds {
     pub(super) depth: usize,
     pub(super) values: usize,
 }
 
-/// The nodes, and whether any key has an escape in it.
-pub(super) fn build(source: &[u8], bounds: Bounds) -> Result<(Vec<Node>, bool), JsonError> {
+pub(super) fn build(source: &[u8], bounds: Bounds) -> Result<(Vec<Node>, Keys), JsonError> {
     if u32::try_from(source.len()).is_err() {
         return Err(JsonError("more than 4 GiB".into()));
     }
@@ -41,11 +64,11 @@ pub(super) fn build(source: &[u8], bounds: Bounds) -> Result<(Vec<Node>, bool), 
         reader: Jiter::new(source),
         offset: 0,
         nodes,
-        has_escaped_keys: false,
+        keys: Keys::default(),
         bounds,
     };
     let Err(stop) = indexer.document() else {
-        return Ok((indexer.nodes, indexer.has_escaped_keys));
+        return Ok((indexer.nodes, indexer.keys));
     };
     let (problem, at) = match stop {
         Stop::Syntax(error) => (error.error_type.to_string(), indexer.offset + error.index),
@@ -65,7 +88,7 @@ struct Indexer<'a> {
     /// Where in the source the reader began.
     offset: usize,
     nodes: Vec<Node>,
-    has_escaped_keys: bool,
+    keys: Keys,
     bounds: Bounds,
 }
 
@@ -117,7 +140,7 @@ impl Indexer<'_> {
                 end: (inside + key.len()) as u32 + 1,
                 next,
             });
-            self.has_escaped_keys |= key.contains(&b'\\');
+            self.keys.add(key);
             let first = self.reader.peek()?;
             self.value(first, depth)?;
             found = self.reader.next_key_bytes()?;

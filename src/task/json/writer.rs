@@ -102,6 +102,7 @@ impl Default for Writer {
 
 impl Members<'_> {
     /// Starts a member with a fixed name that needs no escaping; write its value to the result.
+    #[inline]
     pub fn key(&mut self, name: &'static str) -> &mut Writer {
         self.separate();
         self.out.buffer.push(b'"');
@@ -110,6 +111,7 @@ impl Members<'_> {
         self.out
     }
 
+    #[inline]
     pub fn field(&mut self, name: &'static str, value: &(impl ToJson + ?Sized)) -> &mut Self {
         value.write(self.key(name));
         self
@@ -152,7 +154,26 @@ macro_rules! written_by_serde {
     )*};
 }
 
-written_by_serde!(str, String, bool, u16, u64, i64, usize, serde_json::Value);
+impl ToJson for str {
+    fn write(&self, out: &mut Writer) {
+        // Ids and names need no escapes. Without an early exit the loop is vectorised.
+        let needs_escape = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+        if self.bytes().fold(false, |found, byte| found | needs_escape(byte)) {
+            return out.serialize(self);
+        }
+        out.buffer.push(b'"');
+        out.raw(self.as_bytes());
+        out.buffer.push(b'"');
+    }
+}
+
+impl ToJson for String {
+    fn write(&self, out: &mut Writer) {
+        self.as_str().write(out);
+    }
+}
+
+written_by_serde!(bool, u16, u64, i64, usize, serde_json::Value);
 
 impl<T: ToJson> ToJson for [T] {
     fn write(&self, out: &mut Writer) {
