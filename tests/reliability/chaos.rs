@@ -1,6 +1,6 @@
 //! Mixed tasks against an agent that resets, stalls, truncates, restarts and sends rubbish.
 //!
-//! `CHAOS_TASKS=1000000 cargo test --release --test reliability chaos -- --nocapture` is the long run.
+//! `CHAOS_TASKS=1000000 cargo test --test reliability chaos -- --nocapture` is the long run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst};

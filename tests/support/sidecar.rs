@@ -76,7 +76,8 @@ impl Launch {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_a2a-sidecar"));
+        let binary = std::env::var_os("SIDECAR_BIN");
+        let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_a2a-sidecar").into()));
         command.args(&self.args).args(self.args.is_empty().then_some("run"));
         command
             .current_dir(self.folder.path())
