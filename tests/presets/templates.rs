@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::rig::Rig;
-use crate::support::{Launch, Reply};
+use crate::support::{Agent, Launch, Reply, Sidecar};
 
 #[tokio::test]
 async fn merged_objects_give_way_to_later_ones_and_to_written_keys() {
@@ -99,5 +99,33 @@ skills:
         ["`body` exists only in `reply`", "`agent` has only", "no rule notes `sen`", "write `seen`"]
     {
         assert!(mistakes.contains(expected), "{mistakes}");
+    }
+}
+
+#[tokio::test]
+async fn a_path_gives_what_minijinja_would() {
+    const PATHS: [&str; 7] = [
+        "body.a",
+        "body.a.b",
+        "body.a[0]",
+        "body.a[-1]",
+        "body.a[5]",
+        "body.a[0].b",
+        "body.a[-1][0]",
+    ];
+    // Put into a list and taken out again, it is no longer only a path.
+    let both = |path: &str| json!([{ "found": format!("{{{{ {path} }}}}") }, { "found": format!("{{{{ [{path}][0] }}}}") }]);
+    let skill =
+        json!({ "request": { "body": "{{ data }}" }, "reply": { "data": PATHS.map(both) } });
+    let agent =
+        Agent::start(|request| Reply::new(200, "application/json", request.body.clone())).await;
+    let sidecar = Sidecar::start(&agent, &json!({ "skills": { "a": skill } }).to_string()).await;
+    let values = json!([null, false, 0, -1.5, "", "xy", [], ["x"], [[1], { "b": 0 }], [{ "b": "x" }, [2]], {}, { "b": "x" }, { "0": 1 }]);
+    for value in values.as_array().unwrap() {
+        let answer = sidecar.post(json!({ "input": { "a": value } })).await;
+        for (position, path) in PATHS.iter().enumerate() {
+            let pair = &answer.result()["data"][position];
+            assert!(pair[0].is_object() && pair[0] == pair[1], "{path} of {value}: {pair}");
+        }
     }
 }
