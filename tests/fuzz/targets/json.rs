@@ -22,7 +22,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let ours = match Json::parse(bytes.to_vec().into()) {
         Ok(ours) => ours,
         // Half a surrogate pair in a key, and a number of thousands of digits, are refused too.
-        Err(error) => return assert!(!is_valid || ["levels deep", "hex escape", "out of range"].iter().any(|reason| error.to_string().contains(reason))),
+        Err(error) => {
+            return assert!(
+                !is_valid
+                    || ["levels deep", "hex escape", "out of range"]
+                        .iter()
+                        .any(|reason| error.to_string().contains(reason))
+            );
+        }
     };
     let written = ours.to_bytes();
     assert!(is_valid && !written.contains(&b'\n') && Json::parse(written.clone()).is_ok());
