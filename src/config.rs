@@ -1,38 +1,33 @@
 //! Reads the settings and builds from them everything that a reload can replace.
 
-mod admin;
 mod agent;
 mod auth;
 mod card;
 mod layers;
 mod manifest;
 mod mistakes;
-mod passthrough;
 mod presets;
-mod push;
 mod settings;
 mod sources;
 mod store;
 mod tls;
-mod typed;
 mod units;
 mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use http::HeaderName;
 use serde_json::Value;
 
 pub use self::layers::{ENV_PREFIX, Flags};
 pub use self::manifest::Manifest;
 pub use self::mistakes::Mistakes;
-pub use self::presets::{names as preset_names, source as preset_source};
+use self::mistakes::read_leniently;
+pub use self::presets::names as preset_names;
 pub use self::settings::Settings;
-pub use self::sources::Inputs;
 use self::sources::Reader;
+pub use self::sources::{Inputs, read_file, read_text};
 use crate::agent::MappedSkill;
 use crate::engine::Service;
 use crate::http::{Budget, Limits};
@@ -47,8 +42,9 @@ pub struct Source {
     /// Names the file in messages; relative paths in the settings start from its folder.
     pub path: PathBuf,
     /// Stands in for the file's content.
-    pub text: Option<String>,
-    pub flags: Flags,
+    text: Option<String>,
+    flags: Flags,
+    ignores_manifest: bool,
     /// Counts the bytes in flight, across reloads.
     budget: Budget,
     auth: auth::Carried,
@@ -57,7 +53,6 @@ pub struct Source {
 /// Settings without a mistake, and what was built from them.
 pub struct Config {
     pub settings: Settings,
-    pub listen: SocketAddr,
     pub site: Arc<Site>,
     pub secrets: Arc<Secrets>,
     pub inputs: Inputs,
@@ -73,6 +68,7 @@ impl Source {
             path: path.into(),
             text: None,
             flags,
+            ignores_manifest: false,
             budget: Budget::new(0),
             auth: Default::default(),
         }
@@ -80,6 +76,11 @@ impl Source {
 
     pub fn text(name: &str, text: String, flags: Flags) -> Self {
         Self { text: Some(text), ..Self::file(name, flags) }
+    }
+
+    /// For skills that will not be served as they are, and so need not be those of the manifest.
+    pub fn without_manifest(self) -> Self {
+        Self { ignores_manifest: true, ..self }
     }
 
     pub fn load(&self) -> Result<Config, Mistakes> {
@@ -98,7 +99,7 @@ impl Source {
         let reader = Reader::new(self.folder());
         let mut compiler = Compiler::new(&reader);
         let written = layers::combine(&mut self.document(&reader)?, &self.flags, &mut compiler);
-        let settings: Settings = typed::read(written, &mut compiler);
+        let settings: Settings = read_leniently(written, &mut compiler);
         match compiler.mistakes.iter().any(|mistake| mistake.path == ["listen"]) {
             true => self.load().map(|config| config.settings),
             false => Ok(settings),
@@ -112,11 +113,12 @@ impl Source {
     fn document(&self, reader: &Reader) -> Result<yaml::Document, Mistakes> {
         let text = self.text.clone().map_or_else(|| reader.read_at(&self.path), Ok);
         let text = text.map_err(|error| {
-let other = self.path.with_extension("yml");
-Mistakes::whole(match other != self.path && other.exists() {
-true => format!("{error}; rename {}, or name it with --config", other.display()),
-false => format!("{error}; make one with `a2a-sidecar init --agent URL`, or name one with --config"),
-})
+            let other = self.path.with_extension("yml");
+            let advice = match other != self.path && other.exists() {
+                true => format!("rename {}, or name it", other.display()),
+                false => "make one with `a2a-sidecar init --agent URL`, or name one".into(),
+            };
+            Mistakes::whole(format!("{error}; {advice} with --config"))
         })?;
         yaml::Document::parse(&self.path, &text)
     }
@@ -130,9 +132,10 @@ false => format!("{error}; make one with `a2a-sidecar init --agent URL`, or name
         mistakes: &mut Mistakes,
     ) -> Option<Config> {
         presets::expand(&mut written, compiler);
-        let mut settings: Settings = typed::read(written, compiler);
-        let manifest = manifest::apply(&mut settings, reader, compiler, mistakes);
-        let listen = settings.listen.0;
+        let mut settings: Settings = read_leniently(written, compiler);
+        let manifest = (!self.ignores_manifest)
+            .then(|| manifest::apply(&mut settings, reader, compiler, mistakes))
+            .flatten();
         let tls = settings
             .tls
             .as_ref()
@@ -168,8 +171,7 @@ false => format!("{error}; make one with `a2a-sidecar init --agent URL`, or name
             idle: None,
             least_rate: None,
         };
-        let forwarded: Vec<HeaderName> =
-            compiler.at("agent", |compiler| settings.agent.forwarded(compiler));
+        let forwarded = compiler.at("agent", |compiler| settings.agent.forwarded(compiler));
         let health = mappings.iter().find_map(|(_, mapping)| mapping.health.clone());
         let agent = Arc::new(compiler.at("agent", |compiler| {
             settings.agent.build(&base, health, limits.clone(), reader, compiler)
@@ -184,7 +186,7 @@ false => format!("{error}; make one with `a2a-sidecar init --agent URL`, or name
         let secrets = agent.secrets.clone();
         let card = card::build(&settings, &service, &auth, public_url.clone());
         let push = Arc::new(settings.push.build(compiler));
-        let passthrough = passthrough::build(&settings, &base, compiler);
+        let passthrough = agent::passthrough(&settings, &base, compiler);
         let defaults = Site::new(service);
         let limits = Limits {
             idle: Some(settings.limits.client_timeout.0),
@@ -206,7 +208,6 @@ false => format!("{error}; make one with `a2a-sidecar init --agent URL`, or name
         };
         Some(Config {
             settings,
-            listen,
             site: Arc::new(site),
             secrets,
             inputs: reader.inputs(),

@@ -13,11 +13,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
-pub(super) use self::draft::Draft;
+use self::draft::Draft;
 use self::probe::{Found, Miss};
+pub(super) use self::text::spelled;
 use super::options::Options;
 use super::{Error, logs};
-use crate::config::{Config, DEFAULT_FILE, Flags, Source};
+use crate::config::{Config, DEFAULT_FILE, Flags, Source, read_text};
 
 const PROBES: &str = include_str!("../../config/discovery.yaml");
 
@@ -74,10 +75,10 @@ impl Discovery {
         probes(&self.flags, self.flags.agent.clone())
     }
 
-    /// The mapping in memory. `patience` is for an agent that has only just been started.
-    pub(super) async fn source(self, patience: Duration) -> Result<Source, Error> {
-        logs::hide(self.config.secrets.clone());
-        logs::start();
+    /// The mapping in memory, with a log of what was found. `patience` is for an agent that has
+    /// only just been started.
+    pub(super) async fn announce(self, patience: Duration) -> Result<Source, Error> {
+        logs::start(&self.config);
         tracing::info!("asking the agent what it is");
         let draft = self.draft(patience).await?;
         tracing::info!("found {}", draft.server);
@@ -92,14 +93,21 @@ impl Discovery {
     }
 
     pub(super) async fn draft(&self, patience: Duration) -> Result<Draft, Error> {
+        let mut draft = self.find(patience).await?;
+        // What the user has written of the agent is better than what its server says.
+        if self.config.settings.manifest.is_some() {
+            (draft.name, draft.description) = (None, None);
+        }
+        Ok(draft)
+    }
+
+    async fn find(&self, patience: Duration) -> Result<Draft, Error> {
         let (with, url) = (self.flags.typed_with(), self.url());
         if let Some(preset) = &self.flags.preset {
             return Ok(known::named(preset, with, url));
         }
         if let Some(path) = &self.openapi {
-            let document = std::fs::read_to_string(path)
-                .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-            return Ok(openapi::Document::parse(&document)?.draft(url, None, &with)?);
+            return Ok(openapi::Document::parse(&read_text(path)?)?.draft(url, None, &with)?);
         }
         let started = Instant::now();
         loop {
@@ -185,6 +193,7 @@ impl Discovery {
 
 fn probes(flags: &Flags, agent: Option<String>) -> Source {
     Source::text("the command line", PROBES.to_owned(), Flags { agent, ..plain(flags) })
+        .without_manifest()
 }
 
 /// Without those that would change the first skill.

@@ -1,20 +1,21 @@
-mod identity;
-
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, Response};
-use url::Url;
+use http::{Method, Request, Response, StatusCode};
+use url::{Position, Url};
 
-use super::Error;
+use super::discover::Discovery;
 use super::options::Options;
 use super::remote::{Credentials, Remote, parse_url};
 use super::send::Content;
 use super::terminal::{Colour, glimpse, harmless, prompt};
+use super::{Error, print};
 use crate::config::{Config, Source};
 use crate::protocol::client::platform::{PATH, Reply};
 use crate::protocol::client::{CARD_PATHS, Draft, Interface, Operation, Protocol};
+use crate::server::INSTANCE;
 use crate::task::{Code, Json, Part};
 
 /// Check a running sidecar, its agent, and what the platform requires of them
@@ -83,19 +84,28 @@ const NO_MANIFEST: &str = "no manifest is named; for the platform, add `manifest
 impl Doctor {
     pub(super) async fn execute(self) -> Result<ExitCode, Error> {
         let mut list = Checklist::default();
-        self.examine(&self.options.source(), &mut list).await?;
+        self.examine(&mut list).await?;
         match list.problems {
-            0 => println!("\nNo problems found."),
-            1 => println!("\n1 problem found."),
-            count => println!("\n{count} problems found."),
+            0 => say("\nNo problems found."),
+            1 => say("\n1 problem found."),
+            count => say(&format!("\n{count} problems found.")),
         }
         Ok(ExitCode::from(u8::from(list.problems > 0)))
     }
 
-    async fn examine(&self, source: &Source, list: &mut Checklist) -> Result<(), Error> {
+    /// The settings that `run` would have with these flags.
+    async fn load(&self) -> Result<(Config, Source), Error> {
+        let source = match Discovery::wanted_by(&self.options)? {
+            Some(discovery) => discovery.source_of(&discovery.draft(Duration::ZERO).await?)?,
+            None => self.options.source(),
+        };
+        Ok((source.load()?, source))
+    }
+
+    async fn examine(&self, list: &mut Checklist) -> Result<(), Error> {
         let live = [CARD, ROUTE, PROVIDES, UPSTREAM, FAILURE, SUCCESS];
-        let config = match source.load() {
-            Ok(config) => config,
+        let (config, source) = match self.load().await {
+            Ok(loaded) => loaded,
             Err(mistakes) => {
                 list.show(SETTINGS, Err(problem(mistakes, "correct that, then run doctor again")));
                 [AGENT, RUNNING].iter().chain(&live).for_each(|title| list.skip(title, ""));
@@ -106,8 +116,8 @@ impl Doctor {
         let agent = check_agent(&config).await;
         list.show(AGENT, agent.map(|url| config.secrets.scrub(&url).into_owned()));
 
-        let sidecar = self.credentials.sidecar(source, &config.settings)?;
-        let instance = match identity::running(&sidecar).await {
+        let sidecar = self.credentials.sidecar(&source, &config.settings)?;
+        let instance = match running(&sidecar).await {
             Ok(instance) => instance,
             Err(problem) => {
                 list.show(RUNNING, Err(problem));
@@ -200,7 +210,7 @@ impl Visit<'_> {
         remote.headers.clear();
         let remote =
             if url.origin() == self.sidecar.url.origin() { &self.sidecar } else { &remote };
-        identity::is_at(remote, url, &self.instance).await.map_err(|seen| problem(seen, fix))?;
+        is_at(remote, url, &self.instance).await.map_err(|seen| problem(seen, fix))?;
         Ok(url.to_string())
     }
 
@@ -217,9 +227,9 @@ impl Visit<'_> {
             false => content.given()?,
         };
         let message = glimpse(&Part::prose_of(&parts).as_str(), 60);
-        println!(
+        say(&format!(
             "\nThe last check really runs the agent: the skill {skill} gets \"{message}\" (--no-run leaves it out)."
-        );
+        ));
         if !yes && io::stdin().is_terminal() && io::stdout().is_terminal() {
             let answer = prompt("Run it? [Y/n]").await?.map(|line| line.trim().to_lowercase());
             if !matches!(answer.as_deref(), Some("" | "y" | "yes")) {
@@ -258,8 +268,12 @@ impl Checklist {
             Err(Problem { seen, fix }) => {
                 self.problems += 1;
                 Self::line(Colour::Red, "✗", title, "");
-                harmless(&seen).lines().for_each(|line| println!("    {line}"));
-                println!("    {} {}", Colour::Yellow.paint("Fix:", &io::stdout()), harmless(&fix));
+                harmless(&seen).lines().for_each(|line| say(&format!("    {line}")));
+                say(&format!(
+                    "    {} {}",
+                    Colour::Yellow.paint("Fix:", &io::stdout()),
+                    harmless(&fix)
+                ));
             }
         }
     }
@@ -272,25 +286,66 @@ impl Checklist {
     fn line(colour: Colour, sign: &str, title: &str, detail: &str) {
         let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };
         let out = io::stdout();
-        println!(
+        say(&format!(
             "{} {title}{}",
             colour.paint(sign, &out),
             Colour::Dim.paint(&harmless(&detail), &out)
-        );
+        ));
     }
 }
 
 async fn check_agent(config: &Config) -> Finding {
     let Some(agent) = &config.site.agent else { return Ok(String::new()) };
-    let url = &agent.url[..url::Position::AfterPath];
+    let url = &agent.url[..Position::AfterPath];
     agent.check().await.map(|()| url.to_owned()).map_err(|reason| {
         let seen = config.secrets.scrub(&format!("{url}: {reason}")).into_owned();
         problem(seen, "start the agent, or correct `agent.url`, `agent.health` or `agent.headers`")
     })
 }
 
+/// The id of the process that listens where the settings say.
+async fn running(sidecar: &Remote) -> Result<String, Problem> {
+    let fix = "start it with `a2a-sidecar run`, or pass the same --listen as it was given";
+    match probe(sidecar, "/health").await.map_err(|error| problem(error, fix))? {
+        (_, Some(instance)) => Ok(instance),
+        (_, None) => Err(problem(
+            format!("another program listens at {}", sidecar.url),
+            "choose a free port in `listen`, then start the sidecar",
+        )),
+    }
+}
+
+/// The error says who is there instead.
+async fn is_at(remote: &Remote, url: &Url, instance: &str) -> Result<(), String> {
+    let path = &url[Position::BeforePath..Position::AfterQuery];
+    match probe(remote, path).await.map_err(|error| error.to_string())? {
+        (status, None) => Err(format!(
+            "{url} is answered (HTTP {status}) by something that is not an a2a-sidecar"
+        )),
+        (_, Some(found)) if found != instance => Err(format!(
+            "{url} leads to another a2a-sidecar, which is right only if that is a replica"
+        )),
+        (StatusCode::NOT_FOUND, _) if path.trim_end_matches('/').ends_with("/tasks") => {
+            Err(format!("{url} reaches this sidecar, but by a path that it does not serve"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Tells one sidecar from whatever else may be at an address, without running a task.
+async fn probe(remote: &Remote, path: &str) -> Result<(StatusCode, Option<String>), Error> {
+    let reply = fetch(remote, Method::HEAD, path).await?;
+    let instance = reply.headers().get(INSTANCE).and_then(|id| id.to_str().ok());
+    Ok((reply.status(), instance.map(str::to_owned)))
+}
+
 async fn fetch(remote: &Remote, method: Method, path: &str) -> Result<Response<Bytes>, Error> {
     remote.fetch(Request::builder().method(method).uri(path).body(Bytes::new())?).await
+}
+
+/// The checks go on, for the exit status, even if nobody reads.
+fn say(line: &str) {
+    let _ = print(&format!("{line}\n"));
 }
 
 fn problem(seen: impl ToString, fix: impl ToString) -> Problem {

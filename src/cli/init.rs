@@ -7,9 +7,9 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::discover::Discovery;
+use super::discover::{Discovery, spelled};
 use super::options::Options;
-use super::{Error, schema};
+use super::{Error, print, schema};
 use crate::config::{DEFAULT_FILE, Flags};
 
 const SCHEMA_FILE: &str = "a2a-sidecar.schema.json";
@@ -48,7 +48,8 @@ impl Init {
         let flags = Flags { listen: Some("127.0.0.1:0".into()), ..self.options.flags() };
         let discovery = Discovery::new(flags, self.openapi)?;
         let draft = discovery.draft(Duration::ZERO).await?;
-        discovery.source_of(&draft)?.load()?;
+        // The user may yet rename the skills to suit a manifest.
+        discovery.source_of(&draft)?.without_manifest().load()?;
 
         let mut variables = Variables::default();
         let mut agent = Map::from_iter([("url".to_owned(), variables.url(&draft.url).into())]);
@@ -77,8 +78,7 @@ impl Init {
         report.extend(variables.0.iter().map(|(name, what)| format!("Set {name} to {what}.")));
         let config = self.options.config.map(|path| format!(" --config {}", path.display()));
         report.push(format!("Start with: a2a-sidecar run{}", config.unwrap_or_default()));
-        writeln!(std::io::stdout(), "{}", report.join("\n"))?;
-        Ok(ExitCode::SUCCESS)
+        print(&(report.join("\n") + "\n"))
     }
 }
 
@@ -95,7 +95,7 @@ impl Variables {
 
     /// Any header may be a key, so none is written out.
     fn header(&mut self, name: &str, value: &Value) -> String {
-        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let value = spelled(value);
         if value.contains("{{") {
             return value;
         }

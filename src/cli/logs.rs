@@ -8,13 +8,15 @@ use parking_lot::RwLock;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+use crate::config::Config;
 use crate::mapping::Secrets;
 
 /// Those of each config that is in use, the newest last.
 static SECRETS: RwLock<Vec<Arc<Secrets>>> = RwLock::new(Vec::new());
 
-/// Does nothing the second time.
-pub(super) fn start() {
+/// Called again, it only hides more secrets.
+pub(super) fn start(config: &Config) {
+    hide(config.secrets.clone());
     let wanted = std::env::var("RUST_LOG").ok().filter(|wanted| !wanted.trim().is_empty());
     let filter = wanted.and_then(|wanted| wanted.replace(' ', "").parse().ok());
     let filter = filter.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));

@@ -45,15 +45,14 @@ impl Reload {
         server: Arc<Server>,
         metrics: Option<Arc<Metrics>>,
     ) -> std::io::Result<Refresh> {
-        // A pipe, as from `--config <(…)`, can be read only once.
-        if self.inputs.files.is_empty() || !self.inputs.files.keys().all(|path| path.is_file()) {
+        if !self.inputs.can_change() {
             return Ok(Arc::new(|| None));
         }
         let (runtime, reload) = (Handle::current(), Mutex::new(self));
         let refresh: Refresh = Arc::new(move || {
             let (_runtime, mut reload) = (runtime.enter(), reload.lock());
             // A refused config may be waiting for a file that only it names.
-            if reload.refusal.is_some() || has_changed(&reload.inputs) {
+            if reload.refusal.is_some() || reload.inputs.have_changed() {
                 reload.attempt(&server, metrics.as_deref());
             }
             reload.refusal.clone()
@@ -72,7 +71,7 @@ impl Reload {
         let loaded = self.load();
         sleep(SETTLE);
         match loaded {
-            Ok(config) if has_changed(&config.inputs) => {}
+            Ok(config) if config.inputs.have_changed() => {}
             Ok(config) => {
                 self.apply(config, server);
                 metrics.inspect(|metrics| metrics.reloaded());
@@ -113,12 +112,7 @@ impl Reload {
                 tracing::warn!(setting, "this change takes a restart");
             }
         }
+        new.warnings().for_each(|warning| tracing::warn!("{warning}"));
         tracing::info!("reloaded the config");
     }
-}
-
-fn has_changed(inputs: &Inputs) -> bool {
-    inputs.files.iter().any(|(path, digest)| {
-        !std::fs::read(path).is_ok_and(|bytes| blake3::hash(&bytes) == *digest)
-    })
 }

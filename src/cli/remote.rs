@@ -1,19 +1,22 @@
 //! Calls from the terminal to a running server, for `send` and `doctor`.
 
-mod pinned;
-
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
-use rustls::ClientConfig;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use url::{Position, Url};
 
 use super::Error;
-use crate::config::{Settings, Source};
+use super::options::{parse_header, with_scheme};
+use crate::config::{Settings, Source, read_text};
 use crate::http::{Budget, Chunks, Client, Limits, Origin, ReplyBody, SendError, tls};
 use crate::protocol::client::local_url;
 
@@ -21,7 +24,7 @@ use crate::protocol::client::local_url;
 pub(super) const MAX_REPLY: usize = 256 << 20;
 
 /// For a request that runs no agent.
-pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// How to be let in, and whom to trust.
 #[derive(clap::Args)]
@@ -31,7 +34,7 @@ pub(super) struct Credentials {
     #[arg(long, env = "A2A_SIDECAR_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// A header to add, such as 'X-API-Key: secret'
-    #[arg(long, short = 'H', value_name = "NAME: VALUE", value_parser = header)]
+    #[arg(long, short = 'H', value_name = "NAME: VALUE", value_parser = parse_header::<HeaderValue>)]
     header: Vec<(HeaderName, HeaderValue)>,
     /// A PEM file of the authorities to trust, in place of the system's
     #[arg(long, value_name = "FILE")]
@@ -52,6 +55,13 @@ pub(super) struct Remote {
     tls: Option<Arc<ClientConfig>>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("nothing answers at {server}: {cause}")]
+pub(super) struct Absent {
+    server: String,
+    cause: io::Error,
+}
+
 impl Credentials {
     pub(super) fn remote(&self, mut url: Url) -> Result<Remote, Error> {
         if !url.username().is_empty() || url.password().is_some() {
@@ -63,7 +73,8 @@ impl Credentials {
         let [ca, cert, key] = [&self.ca, &self.cert, &self.key]
             .map(|path| path.as_deref().map(read_text).transpose());
         let (ca, cert, key) = (ca?, cert?, key?);
-        let tls = (ca.is_some() || cert.is_some())
+        let tls = self
+            .need_tls()
             .then(|| tls::client(ca.as_deref(), cert.as_deref().zip(key.as_deref())));
         let limits = Limits {
             body: MAX_REPLY,
@@ -74,6 +85,10 @@ impl Credentials {
         Ok(Remote { url, headers, limits, tls: tls.transpose()? })
     }
 
+    pub(super) fn need_tls(&self) -> bool {
+        self.ca.is_some() || self.cert.is_some()
+    }
+
     /// The sidecar that these settings start on this machine.
     pub(super) fn sidecar(&self, source: &Source, settings: &Settings) -> Result<Remote, Error> {
         let mut remote = self.remote(local_url(settings.listen.0, settings.tls.is_some()))?;
@@ -81,9 +96,12 @@ impl Credentials {
             remote.headers.extend(settings.first_token().map(bearer).transpose()?);
         }
         if let Some(path) = settings.tls.as_ref().and_then(|tls| tls.cert.as_ref()) {
-            let certificate = read_text(&source.folder().join(path))?;
+            let chain = tls::certificates(&read_text(&source.folder().join(path))?)?;
             let base = remote.tls.map_or_else(|| tls::client(None, None), Ok)?;
-            remote.tls = Some(pinned::trusting_only(&base, &certificate)?);
+            let mut config = Arc::unwrap_or_clone(base);
+            let algorithms = config.crypto_provider().signature_verification_algorithms;
+            config.dangerous().set_certificate_verifier(Arc::new(Pinned { chain, algorithms }));
+            remote.tls = Some(config.into());
         }
         Ok(remote)
     }
@@ -100,11 +118,28 @@ impl Remote {
         origin.tls.clone_from(&self.tls);
         request.headers_mut().extend(self.headers.clone());
         let server = &self.url[..Position::BeforePath];
-        Client::new(origin).send(request.map(Into::into)).await.map_err(|error| match error {
-            SendError::Unreachable(cause) => format!("nothing answers at {server}: {cause}").into(),
-            SendError::Tls(_) => format!("{server}: {error}; name its authority with --ca").into(),
-            _ => format!("{server}: {error}").into(),
+        Client::new(origin).send(request.map(Into::into)).await.map_err(|error| {
+            let advice = match error {
+                SendError::Unreachable(cause) => {
+                    return Absent { server: server.into(), cause }.into();
+                }
+                SendError::Tls(ref cause) if is_unknown_issuer(cause) => {
+                    "; name its authority with --ca"
+                }
+                // In TLS 1.3, a server refuses a client's certificate after the handshake.
+                SendError::Broken(_) if self.has_certificate() => "; it may have refused --cert",
+                _ => "",
+            };
+            format!("{server}: {error}{advice}").into()
         })
+    }
+
+    pub(super) fn has_credentials(&self) -> bool {
+        !self.headers.is_empty() || self.has_certificate()
+    }
+
+    fn has_certificate(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.client_auth_cert_resolver.has_certs())
     }
 
     pub(super) async fn read(&self, reply: Response<ReplyBody>) -> Result<Response<Bytes>, Error> {
@@ -122,19 +157,14 @@ impl Remote {
     }
 }
 
-/// An address as people type it, with or without `http://`.
 pub(super) fn parse_url(text: &str) -> Result<Url, &'static str> {
-    let whole = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-    let url = Url::parse(&whole).ok().filter(|url| Origin::of(url).is_some());
-    url.ok_or("write an address such as http://127.0.0.1:8011")
+    let url = Url::parse(&with_scheme(text)).ok().filter(|url| Origin::of(url).is_some());
+    url.ok_or("write an address that starts with https:// or http://")
 }
 
-pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, String> {
-    std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
-}
-
-fn read_text(path: &Path) -> Result<String, String> {
-    read_file(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+fn is_unknown_issuer(error: &io::Error) -> bool {
+    error.get_ref().and_then(|cause| cause.downcast_ref())
+        == Some(&rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer))
 }
 
 fn bearer(token: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
@@ -143,8 +173,50 @@ fn bearer(token: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     Ok((AUTHORIZATION, value.map_err(|_| "the token holds a character that no header can carry")?))
 }
 
-fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
-    text.split_once(':')
-        .and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim().parse().ok()?)))
-        .ok_or("write 'NAME: VALUE', such as 'X-API-Key: secret'")
+/// A sidecar's certificate seldom names 127.0.0.1, so on its own machine it is known by being
+/// the very one in the settings.
+#[derive(Debug)]
+struct Pinned {
+    chain: Vec<CertificateDer<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Pinned {
+    fn verify_server_cert(
+        &self,
+        shown: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        match self.chain.first() == Some(shown) {
+            true => Ok(ServerCertVerified::assertion()),
+            false => {
+                Err(rustls::Error::General("the certificate is not the one in tls.cert".into()))
+            }
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
 }

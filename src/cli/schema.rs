@@ -1,12 +1,8 @@
-use std::io::Write;
-use std::process::ExitCode;
-
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Value, json};
 
-use super::Error;
 use crate::config::{Settings, preset_names};
 use crate::mapping::spec::Skill;
 
@@ -18,13 +14,6 @@ use crate::mapping::spec::Skill;
 Then start the YAML file with this line:
   # yaml-language-server: $schema=a2a-sidecar.schema.json")]
 pub(super) struct PrintSchema;
-
-impl PrintSchema {
-    pub(super) fn execute(self) -> Result<ExitCode, Error> {
-        std::io::stdout().write_all(text().as_bytes())?;
-        Ok(ExitCode::SUCCESS)
-    }
-}
 
 /// In draft 7, which every editor reads.
 pub(super) fn text() -> String {

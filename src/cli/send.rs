@@ -1,4 +1,3 @@
-mod connect;
 mod content;
 mod screen;
 mod turn;
@@ -7,17 +6,22 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use bytes::Bytes;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use url::Url;
+use http::header::LOCATION;
+use http::{Request, StatusCode};
+use indexmap::IndexSet;
+use url::{Position, Url};
 
 pub(super) use self::content::Content;
 use self::screen::{Output, Screen};
-use self::turn::Session;
-use super::remote::{Credentials, parse_url};
+use self::turn::{Session, refusal};
+use super::options::is_local;
+use super::remote::{Credentials, Remote, parse_url};
 use super::{Error, terminal};
 use crate::config::{DEFAULT_FILE, Flags, Source};
-use crate::protocol::client::{Draft, Interface, Protocol};
-use crate::task::{Part, State};
+use crate::protocol::client::{CARD_PATHS, Draft, Interface, Protocol};
+use crate::task::{Json, Kind, Part, State};
 
 /// 2 is for a wrong flag.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -150,9 +154,12 @@ impl SendMessage {
                 self.credentials.sidecar(&source, &source.skim()?)?
             }
         };
+        if self.credentials.need_tls() && remote.url.scheme() != "https" {
+            return Err(format!("--ca and --cert are for https://, not for {}", remote.url).into());
+        }
         let interface = match self.protocol.or(self.url.is_none().then_some(Protocol::JsonRpc)) {
             Some(protocol) => Interface::new(protocol, remote.url.clone()),
-            None => connect::by_card(&mut remote).await?,
+            None => by_card(&mut remote).await?,
         };
         Ok(Session::new(remote, interface, self.url.is_none()))
     }
@@ -161,4 +168,52 @@ impl SendMessage {
 fn protocol() -> impl TypedValueParser<Value = Protocol> {
     PossibleValuesParser::new(Protocol::STANDARD.map(Protocol::name))
         .try_map(|name| Protocol::named(&name).ok_or("unknown"))
+}
+
+/// Points `remote` at the server that the card names.
+async fn by_card(remote: &mut Remote) -> Result<Interface, Error> {
+    let card = card(remote).await?;
+    let mut interface = Interface::of_card(&card, &remote.url)
+        .ok_or("the card offers neither JSON-RPC nor the HTTP+JSON of A2A 1.0")?;
+    let (given, named) = (&remote.url, &interface.url);
+    // Cards often name the address that the server listens on, which is of no use elsewhere.
+    if is_local(named) && named.port_or_known_default() == given.port_or_known_default() {
+        let (origin, rest) = (&given[..Position::BeforePath], &named[Position::BeforePath..]);
+        interface.url = format!("{origin}{rest}").parse()?;
+    } else if named.origin() != given.origin() && remote.has_credentials() {
+        return Err(format!(
+            "the card sends callers on to {named}, which is not where you sent your credentials; \
+             to call either address, pass it as --url with --protocol {}",
+            interface.protocol.name()
+        )
+        .into());
+    }
+    remote.url.clone_from(&interface.url);
+    Ok(interface)
+}
+
+async fn card(remote: &Remote) -> Result<Json, Error> {
+    let url = &remote.url;
+    let under = |prefix| CARD_PATHS.map(|path| format!("{prefix}{path}"));
+    let places: IndexSet<_> = match url.path().ends_with(".json") {
+        true => [url[Position::BeforePath..].to_owned()].into(),
+        false => [url.path().trim_end_matches('/'), ""].into_iter().flat_map(under).collect(),
+    };
+    for place in &places {
+        let request = Request::get(place).header("a2a-version", "1.0").body(Bytes::new())?;
+        let reply = remote.fetch(request).await?;
+        let card = Json::parse(reply.body().clone()).ok().filter(|it| it.kind() == Kind::Object);
+        match (reply.status(), card) {
+            (StatusCode::OK, Some(card)) => return Ok(card),
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => return Err(refusal(&reply)),
+            _ if reply.headers().contains_key(LOCATION) => return Err(refusal(&reply)),
+            _ => {}
+        }
+    }
+    Err(format!(
+        "{} has no agent card at {}; if it speaks A2A without one, add --protocol jsonrpc",
+        &url[..Position::BeforePath],
+        places[0]
+    )
+    .into())
 }

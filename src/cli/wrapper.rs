@@ -1,23 +1,21 @@
 //! `run -- COMMAND`: the agent as the sidecar's own child.
 
-mod environment;
-mod family;
 mod keeper;
 
 use std::ffi::OsString;
 use std::io;
 use std::pin::pin;
-use std::process::{ChildStdin, ExitCode, Stdio};
+use std::process::{ChildStdin, Command, ExitCode, Stdio};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use self::family::Child;
+use self::keeper::Child;
 pub(super) use self::keeper::Keep;
 use super::run::{Sidecar, Signals};
 use super::{Error, logs};
 use crate::agent::Agent;
-use crate::config::Config;
+use crate::config::{Config, ENV_PREFIX};
 
 /// Long enough to load a large model.
 pub(super) const START_LIMIT: Duration = Duration::from_secs(600);
@@ -27,14 +25,31 @@ const START_POLL: Duration = Duration::from_millis(100);
 /// How long callers get to hear that their tasks failed, once the agent has died.
 const LAST_REPLIES: Duration = Duration::from_secs(5);
 
+/// Settings that the agent gets to see anyway, or that hold no secret. A variable that only the
+/// others read, such as `auth`, `store` and `tls`, is the sidecar's own.
+const OPEN_SETTINGS: [&str; 9] = [
+    "agent",
+    "skills",
+    "name",
+    "description",
+    "version",
+    "listen",
+    "public_url",
+    "manifest",
+    "limits",
+];
+
+/// A path in a setting may start from one of these, and every program needs them.
+const SYSTEM_VARIABLES: [&str; 7] =
+    ["HOME", "HOSTNAME", "LOGNAME", "PATH", "PWD", "TMPDIR", "USER"];
+
 /// Runs `command`, and then the sidecar that `start` gives, until one of the two ends.
 pub(super) async fn run(
     command: &[OsString],
     config: Config,
     start: impl Future<Output = Result<Sidecar, Error>>,
 ) -> Result<ExitCode, Error> {
-    logs::hide(config.secrets.clone());
-    logs::start();
+    logs::start(&config);
     let mut signals = Signals::new()?;
     let mut agent = Wrapped::start(command, &config)
         .map_err(|error| format!("cannot start the agent: {error}"))?;
@@ -105,7 +120,7 @@ struct Wrapped {
 impl Wrapped {
     fn start(command: &[OsString], config: &Config) -> io::Result<Self> {
         let mut keeper = Keep::command(command)?;
-        environment::withhold_secrets(&mut keeper, config);
+        withhold_secrets(&mut keeper, config);
         let (keeper, lifeline) = Child::spawn(keeper.stdin(Stdio::piped()))?;
         Ok(Self { keeper, lifeline })
     }
@@ -129,8 +144,31 @@ impl Wrapped {
         self.lifeline = None;
         if status.signaled() {
             // Somebody killed the keeper, and what it kept has come to us.
-            family::end(None).await;
+            keeper::end_family(None).await;
         }
-        family::code(status)
+        keeper::exit_code(status)
     }
+}
+
+fn withhold_secrets(command: &mut Command, config: &Config) {
+    let is_system = |name: &str| SYSTEM_VARIABLES.contains(&name) || name.starts_with("XDG_");
+    let private: Vec<_> = (config.variables.iter())
+        .filter(|(name, read_by)| {
+            !is_system(name) && !OPEN_SETTINGS.iter().any(|&open| read_by.contains(open))
+        })
+        .map(|(name, _)| name.as_str())
+        .collect();
+    if !private.is_empty() {
+        tracing::info!(variables = private.join(", "), "kept out of the agent's environment");
+    }
+    for (name, _) in std::env::vars_os() {
+        let spelled = name.to_string_lossy();
+        // Settings are read from the environment in any case of letters.
+        if spelled.to_ascii_uppercase().starts_with(ENV_PREFIX) || private.contains(&&*spelled) {
+            command.env_remove(&name);
+        }
+    }
+    // The agent runs as the same user, and could otherwise read them from /proc.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
 }

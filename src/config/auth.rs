@@ -15,6 +15,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use self::jwt::JwtSettings;
 pub(super) use self::policy::{QuotaSettings, RateSetting, callers};
 use super::Settings;
+use super::mistakes::checked;
 use super::sources::Reader;
 use super::store::Location;
 use crate::auth::{
@@ -84,6 +85,9 @@ pub(super) struct Carried {
     started: Timestamp,
 }
 
+/// Nothing limits how often a caller may guess.
+const GOOD_TOKEN_LENGTH: usize = 16;
+
 const HOW: &str = "write\n    auth:\n      tokens: { platform: \"{{ env.SIDECAR_TOKEN }}\" }\n  or, if something else already guards this port, `auth: none`";
 
 pub(super) fn build(
@@ -145,16 +149,6 @@ fn card_key(
     checked(build(), "signing_key", compiler).map(Arc::new)
 }
 
-fn checked<T>(
-    result: Result<T, impl ToString>,
-    key: &str,
-    compiler: &mut Compiler<'_>,
-) -> Option<T> {
-    result
-        .map_err(|problem| compiler.at(key, |compiler| compiler.mistake(problem.to_string())))
-        .ok()
-}
-
 fn required<'a>(
     value: &'a Option<String>,
     key: &str,
@@ -170,6 +164,13 @@ fn required<'a>(
 }
 
 impl Methods {
+    pub(super) fn short_tokens(&self) -> impl Iterator<Item = String> {
+        let short = self.tokens.iter().filter(|(_, token)| token.trim().len() < GOOD_TOKEN_LENGTH);
+        short.map(|(name, _)| format!(
+            "auth.tokens.{name}: a token of under {GOOD_TOKEN_LENGTH} characters can be guessed; make one with `openssl rand -hex 32`"
+        ))
+    }
+
     fn build(
         &self,
         settings: &Settings,

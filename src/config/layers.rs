@@ -1,11 +1,11 @@
 //! Flags over the environment over the file.
 
-use figment::Figment;
-use figment::providers::{Env, Serialized};
+use figment::providers::Env;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::Settings;
 use super::yaml::Document;
-use super::{Settings, typed};
 use crate::mapping::Compiler;
 
 pub const ENV_PREFIX: &str = "A2A_SIDECAR_";
@@ -39,54 +39,62 @@ pub(super) fn combine(
     flags: &Flags,
     compiler: &mut Compiler<'_>,
 ) -> Value {
-    let mut file = match document.value.take() {
-        Value::Object(file) => file,
-        Value::Null => Map::new(),
-        _ => {
+    let mut written = document.value.take();
+    if !written.is_object() {
+        if !written.is_null() {
             compiler.mistake("write keys and values, starting with `agent:` and `skills:`");
-            Map::new()
         }
-    };
-    // figment sorts keys, and the order of skills and of a body's fields counts.
-    let mut skills = file.shift_remove("skills").unwrap_or_default();
-    apply_to_first_skill(&mut skills, flags);
-    let mut file = Value::Object(file);
-    fill_templates(&mut file, &mut Vec::new(), compiler);
+        written = json!({});
+    }
+    apply_to_first_skill(&mut written["skills"], flags);
+    fill_templates(&mut written, &mut Vec::new(), compiler);
     // An `auth` that came to nothing is not one that was left out: it still needs a method.
-    if let Some(auth @ Value::Null) = file.get_mut("auth") {
+    if let Some(auth @ Value::Null) = written.get_mut("auth") {
         *auth = json!({});
     }
 
-    let mut figment = Figment::from(Serialized::defaults(file));
-    let variables = Env::prefixed(ENV_PREFIX).split("__");
-    let variables = variables.iter().filter_map(|(key, text)| {
-        let (key, value) = (key.as_str().to_owned(), from_environment(text));
-        let alone = key.rsplit('.').fold(value.clone(), |inner, key| json!({ key: inner }));
+    let mut set = |path: &[&str], value: Value, origin: &str| {
+        merge(&mut written, nested(path, value));
+        document.set_outside(path, origin);
+    };
+    for (key, text) in Env::prefixed(ENV_PREFIX).split("__").iter() {
+        let (key, value) = (key.as_str(), from_environment(text));
         let origin = format!("{ENV_PREFIX}{}", key.replace('.', "__").to_uppercase());
         // A shell cannot set a variable with a hyphen in its name.
-        let key = if key.starts_with("agent.headers.") { key.replace('_', "-") } else { key };
+        let key = if key.starts_with("agent.headers.") { &key.replace('_', "-") } else { key };
+        let path: Vec<_> = key.split('.').collect();
         // Kubernetes sets such names for a Service that is called a2a-sidecar. A misspelling under
         // `auth` would leave a guard off, so that is kept, to be reported.
-        let is_foreign = key.starts_with("skills") || typed::has_unknown_key::<Settings>(&alone);
-        (!is_foreign || key.starts_with("auth.")).then_some((key, value, origin))
-    });
-    let named = [("agent.url", &flags.agent, "--agent"), ("listen", &flags.listen, "--listen")];
-    let named = named.into_iter().filter_map(|(key, text, flag)| {
-        Some((key.to_owned(), json!(text.as_ref()?), flag.to_owned()))
-    });
-    let headers = (flags.headers.iter()).map(|(name, value)| {
-        (format!("agent.headers.{name}"), json!(value), "--header".to_owned())
-    });
-    for (key, value, origin) in variables.chain(named).chain(headers) {
-        figment = figment.merge(Serialized::default(&key, value));
-        document.set_outside(&key, origin);
+        let is_unknown = Settings::deserialize(nested(&path, value.clone()))
+            .is_err_and(|error| error.to_string().starts_with("unknown field"));
+        if path[0] != "skills" && (path[0] == "auth" || !is_unknown) {
+            set(&path, value, &origin);
+        }
     }
-    let mut combined: Map<String, Value> = figment.extract().unwrap_or_else(|error| {
-        compiler.mistake(error.to_string());
-        Map::new()
-    });
-    combined.insert("skills".into(), skills);
-    combined.into()
+    if let Some(url) = &flags.agent {
+        set(&["agent", "url"], json!(url), "--agent");
+    }
+    if let Some(address) = &flags.listen {
+        set(&["listen"], json!(address), "--listen");
+    }
+    for (name, value) in &flags.headers {
+        set(&["agent", "headers", name], json!(value), "--header");
+    }
+    written
+}
+
+/// Maps merge; anything else replaces. figment's own merge sorts keys, and their order counts.
+pub(super) fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => over
+            .into_iter()
+            .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value)),
+        (base, over) => *base = over,
+    }
+}
+
+fn nested(path: &[&str], value: Value) -> Value {
+    path.iter().rfold(value, |inner, &key| json!({ key: inner }))
 }
 
 /// Text stays text, so that a token of digits keeps its zeros.
@@ -102,7 +110,7 @@ fn from_environment(text: String) -> Value {
 fn fill_templates(value: &mut Value, path: &mut Vec<String>, compiler: &mut Compiler<'_>) {
     let children: Vec<(String, &mut Value)> = match value {
         // These may use the variables of a task.
-        _ if path[..] == ["agent", "headers"] => return,
+        _ if path[..] == ["skills"] || path[..] == ["agent", "headers"] => return,
         Value::String(source) if source.contains(['{', '$']) => {
             *value = compiler.elsewhere(path, |compiler| compiler.setting(source)).into();
             return;
@@ -132,9 +140,9 @@ fn apply_to_first_skill(skills: &mut Value, flags: &Flags) {
         return;
     };
     if let Some(preset) = &flags.preset {
-        super::presets::merge(first, json!({ "preset": preset }));
+        merge(first, json!({ "preset": preset }));
     }
     if !flags.with.is_empty() {
-        super::presets::merge(first, json!({ "with": flags.typed_with() }));
+        merge(first, json!({ "with": flags.typed_with() }));
     }
 }

@@ -1,5 +1,6 @@
 //! The platform's `sekuire.yml`, which must agree with the skills.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::sources::Reader;
@@ -32,29 +33,9 @@ pub(super) fn apply(
 
     // Its mistakes are placed in its own file.
     let mut checker = Compiler::new(reader);
-    match document.value.pointer("/capabilities/provides") {
-        None | Some(Value::Null) => {}
-        Some(Value::Array(provides)) => {
-            for (position, name) in
-                provides.iter().map(|name| name.as_str().unwrap_or_default()).enumerate()
-            {
-                if !settings.skills.contains_key(name) {
-                    let advice = suggestion(name, settings.skills.keys().map(String::as_str));
-                    checker.elsewhere(
-                        &["capabilities", "provides", &position.to_string()],
-                        |checker| {
-                            checker.mistake(format!(
-                                "`{name}` is not a skill; add it under `skills`, or {advice}"
-                            ))
-                        },
-                    );
-                }
-            }
-        }
-        Some(_) => checker.elsewhere(&["capabilities", "provides"], |checker| {
-            checker.mistake("write a list of skills, as in [summarize]")
-        }),
-    }
+    let provides = checker.elsewhere(&["capabilities", "provides"], |checker| {
+        provides(&document.value["capabilities"]["provides"], settings, checker)
+    });
     let upstream_url = text_at("/a2a/upstream_url");
     if !document.value["a2a"].is_null()
         && !upstream_url
@@ -64,6 +45,20 @@ pub(super) fn apply(
         checker.elsewhere(&["a2a", "upstream_url"], |checker| checker.mistake("the platform calls this address as it is; write the sidecar's own, ending in /a2a/tasks"));
     }
     mistakes.add_found(&document, checker.mistakes, &reader.secrets());
-    let provides = document.value.pointer("/capabilities/provides").cloned().unwrap_or_default();
-    Some(Manifest { provides: serde_json::from_value(provides).unwrap_or_default(), upstream_url })
+    Some(Manifest { provides, upstream_url })
+}
+
+fn provides(written: &Value, settings: &Settings, checker: &mut Compiler<'_>) -> Vec<String> {
+    let Ok(names) = Option::<Vec<String>>::deserialize(written) else {
+        checker.mistake("write a list of skills, as in [summarize]");
+        return Vec::new();
+    };
+    for (position, name) in names.iter().flatten().enumerate() {
+        if !settings.skills.contains_key(name) {
+            let advice = suggestion(name, settings.skills.keys().map(String::as_str));
+            let problem = format!("`{name}` is not a skill; add it under `skills`, or {advice}");
+            checker.at(position, |checker| checker.mistake(problem));
+        }
+    }
+    names.unwrap_or_default()
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use include_dir::{Dir, include_dir};
 use serde_json::{Map, Value};
 
+use super::layers::merge;
 use super::yaml::Document;
 use crate::mapping::{Compiler, suggestion};
 
@@ -12,10 +13,6 @@ static PRESETS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/config/presets");
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     PRESETS.files().filter_map(|file| file.path().to_str()?.strip_suffix(".yaml"))
-}
-
-pub fn source(name: &str) -> Option<&'static str> {
-    PRESETS.get_file(format!("{name}.yaml"))?.contents_utf8()
 }
 
 /// Puts each skill's preset under its own keys.
@@ -45,18 +42,9 @@ pub(super) fn expand(settings: &mut Value, compiler: &mut Compiler<'_>) {
     }
 }
 
-/// Maps merge; anything else replaces.
-pub(super) fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => over
-            .into_iter()
-            .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value)),
-        (base, over) => *base = over,
-    }
-}
-
 fn read(name: &str) -> Option<Map<String, Value>> {
-    let indented: String = source(name)?.lines().map(|line| format!("  {line}\n")).collect();
+    let source = PRESETS.get_file(format!("{name}.yaml"))?.contents_utf8()?;
+    let indented: String = source.lines().map(|line| format!("  {line}\n")).collect();
     // Under `skills`, so that it is read exactly as a user's own skill would be.
     match Document::parse(Path::new(name), &format!("skills:\n{indented}")).ok()?.value["skills"]
         .take()

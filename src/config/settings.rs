@@ -4,15 +4,15 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::admin::AdminSettings;
 use super::agent::AgentSettings;
-use super::auth::{AuthSettings, QuotaSettings, RateSetting};
-use super::push::PushSettings;
+use super::auth::{AuthSettings, Methods, QuotaSettings, RateSetting};
+use super::mistakes::checked;
 use super::store::RetentionSettings;
 use super::tls::TlsSettings;
 use super::units::{Address, Count, Size, Time};
 use crate::engine::Service;
 use crate::mapping::{Compiler, spec};
+use crate::protocol::push::Guard;
 use crate::server::Site;
 
 /// The settings of a2a-sidecar. Only `agent.url` and one skill are required.
@@ -48,12 +48,23 @@ pub struct Settings {
 
 impl Settings {
     pub fn first_token(&self) -> Option<&str> {
-        let AuthSettings::Methods(methods) = self.auth.as_ref()? else { return None };
-        methods.tokens.values().map(String::as_str).find(|token| !token.is_empty())
+        self.methods()?.tokens.values().map(String::as_str).find(|token| !token.is_empty())
+    }
+
+    /// What is allowed, and yet unlikely to be meant.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.methods().into_iter().flat_map(Methods::short_tokens)
     }
 
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or("agent")
+    }
+
+    pub(super) fn methods(&self) -> Option<&Methods> {
+        match self.auth.as_ref()? {
+            AuthSettings::Methods(methods) => Some(methods),
+            AuthSettings::None(_) => None,
+        }
     }
 }
 
@@ -105,4 +116,32 @@ impl Default for LimitSettings {
             callers: IndexMap::new(),
         }
     }
+}
+
+/// Push notifications, which go to webhooks that callers name.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct PushSettings {
+    /// Private hosts or networks that webhooks may reach, such as `hooks.internal`,
+    /// `*.svc.cluster.local` or `10.0.0.0/8`. Public addresses are always allowed.
+    pub allow: Vec<String>,
+}
+
+impl PushSettings {
+    pub(super) fn build(&self, compiler: &mut Compiler<'_>) -> Guard {
+        let allowed = self.allow.iter().enumerate();
+        compiler.elsewhere(&["push", "allow"], |compiler| {
+            Guard(allowed.filter_map(|(at, entry)| checked(entry.parse(), at, compiler)).collect())
+        })
+    }
+}
+
+/// For operators. A change takes a restart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct AdminSettings {
+    /// Serves /livez, /readyz, /metrics and /drained here, without credentials; off if left out.
+    pub listen: Option<Address>,
+    /// The path of a Unix socket for `a2a-sidecar drain`; none if left out.
+    pub socket: Option<String>,
 }

@@ -4,14 +4,25 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::mistakes::checked;
 use crate::http::MediaType;
 use crate::mapping::{Compiler, Secrets, Sources};
 
-/// What a config was built from.
+/// The files that a config was built from, each with a digest of its text.
 #[derive(Clone, Debug, Default)]
-pub struct Inputs {
-    /// Each file, with a digest of the bytes that were read.
-    pub files: BTreeMap<PathBuf, blake3::Hash>,
+pub struct Inputs(BTreeMap<PathBuf, blake3::Hash>);
+
+impl Inputs {
+    /// A pipe, as from `--config <(…)`, can be read only once.
+    pub fn can_change(&self) -> bool {
+        !self.0.is_empty() && self.0.keys().all(|path| path.is_file())
+    }
+
+    pub fn have_changed(&self) -> bool {
+        self.0.iter().any(|(path, digest)| {
+            !read_text(path).is_ok_and(|text| blake3::hash(text.as_bytes()) == *digest)
+        })
+    }
 }
 
 pub(super) struct Reader {
@@ -37,21 +48,13 @@ impl Reader {
         path: &str,
         compiler: &mut Compiler<'_>,
     ) -> Option<String> {
-        self.read_at(&self.path(path))
-            .map_err(|error| compiler.at(key, |compiler| compiler.mistake(error)))
-            .ok()
+        checked(self.read_at(&self.path(path)), key, compiler)
     }
 
     pub(super) fn read_at(&self, path: &Path) -> Result<String, String> {
-        let bytes = std::fs::read(path)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        self.inputs.borrow_mut().files.insert(path.to_owned(), blake3::hash(&bytes));
-        String::from_utf8(MediaType("").decode(bytes.into()).into()).map_err(|error| {
-            let line = error.as_bytes()[..error.utf8_error().valid_up_to()]
-                .split(|&byte| byte == b'\n')
-                .count();
-            format!("{}:{line}: this is not UTF-8; save the file as UTF-8", path.display())
-        })
+        let text = read_text(path)?;
+        self.inputs.borrow_mut().0.insert(path.to_owned(), blake3::hash(text.as_bytes()));
+        Ok(text)
     }
 
     pub(super) fn hide(&self, secret: &str) {
@@ -80,4 +83,17 @@ impl Sources for Reader {
         self.hide(&text);
         Ok(text)
     }
+}
+
+pub fn read_file(path: &Path) -> Result<Vec<u8>, String> {
+    std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+/// UTF-8, or what a byte order mark names.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    String::from_utf8(MediaType("").decode(read_file(path)?.into()).into()).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|&byte| byte == b'\n').count();
+        format!("{}:{line}: this is not UTF-8; save the file as UTF-8", path.display())
+    })
 }

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Config;
+use super::mistakes::checked;
 use super::sources::Reader;
 use super::units::{Size, Time};
 use crate::mapping::Compiler;
@@ -41,10 +42,7 @@ pub(super) enum Location {
 impl Location {
     pub(super) fn read(text: Option<&str>, reader: &Reader, compiler: &mut Compiler<'_>) -> Self {
         let location = text.map_or(Ok(Self::Default), |text| Self::parse(text.trim(), reader));
-        location.unwrap_or_else(|mistake| {
-            compiler.at("store", |compiler| compiler.mistake(mistake));
-            Self::Default
-        })
+        checked(location, "store", compiler).unwrap_or(Self::Default)
     }
 
     /// A mistake never quotes the text, which may hold a password.

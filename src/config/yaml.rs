@@ -47,8 +47,9 @@ impl Document {
         Ok(document)
     }
 
-    pub(super) fn set_outside(&mut self, path: &str, origin: String) {
-        self.places.insert(path.split('.').map(str::to_owned).collect(), Place::Outside(origin));
+    pub(super) fn set_outside(&mut self, path: &[&str], origin: &str) {
+        let path = path.iter().map(|&key| key.to_owned()).collect();
+        self.places.insert(path, Place::Outside(origin.to_owned()));
     }
 
     /// The place of the path, or of the nearest thing around it that was written.

@@ -16,6 +16,31 @@ async fn flags_override_the_environment_which_overrides_the_file() {
 }
 
 #[tokio::test]
+async fn a_header_from_a_flag_replaces_that_of_the_file_and_may_have_a_dot() {
+    let agent = Agent::echo().await;
+    let launch = Launch::new(&format!("{CHAT}agent: {{ headers: {{ x-Key: old }} }}"));
+    let launch = launch.agent(&agent).args(&["run", "-H", "X-Key: new", "-H", "x.team: a"]);
+    launch.start().await.ask("hi").await.result();
+    let sent = agent.last();
+    assert_eq!(sent.headers.get_all("x-key").iter().collect::<Vec<_>>(), ["new"]);
+    assert_eq!(sent.header("x.team"), Some("a"));
+}
+
+#[tokio::test]
+async fn a_short_token_works_and_draws_a_warning() {
+    let agent = Agent::echo().await;
+    let tokens = "auth: { tokens: { weak: s3cret, strong: 0123456789abcdef } }";
+    let launch = Launch::new(&format!("{CHAT}{tokens}")).agent(&agent);
+    let (checked, sidecar) = (launch.output(&["check"]).await, launch.start().await);
+    assert_eq!(checked.code, Some(0));
+    for said in [checked.stderr, sidecar.log()] {
+        assert!(said.contains("auth.tokens.weak: ") && !said.contains("strong"), "{said}");
+        assert!(!said.contains("s3cret"));
+    }
+    sidecar.posting(serde_json::json!({ "input": "hi" })).bearer("s3cret").send().await.result();
+}
+
+#[tokio::test]
 async fn variables_that_name_no_setting_are_ignored() {
     let agent = Agent::echo().await;
     let launch = Launch::new(CHAT)
@@ -68,7 +93,7 @@ async fn every_example_passes_the_check() {
     {
         let launch = Launch::empty()
             .env("AGENT_KEY", "an-agent-key")
-            .env("SIDECAR_TOKEN", "a-sidecar-token");
+            .env("SIDECAR_TOKEN", "a-long-sidecar-token");
         let output = launch.output(&["check", "--config", example.to_str().unwrap()]).await;
         assert_eq!((output.code, output.stderr.as_str()), (Some(0), ""), "{}", example.display());
     }

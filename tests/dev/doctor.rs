@@ -1,5 +1,10 @@
+use std::process::Stdio;
+
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+
 use crate::fixture::{Bench, SKILLS, scripted};
-use crate::support::{Agent, CHAT, Launch, Output, Sidecar, free_port};
+use crate::support::{Agent, CHAT, Launch, Output, PATIENCE, Reply, Sidecar, free_port};
 
 /// The signs of the nine checks, in order.
 fn signs(output: &Output) -> String {
@@ -118,4 +123,56 @@ async fn what_is_not_running_is_named() {
     );
     let taken = ["doctor", "--agent", &agent.url, "--listen", &agent.address.to_string()];
     assert_finds(&launch.output(&taken).await, "✓✓✗------", "another program listens");
+}
+
+#[tokio::test]
+async fn a_sidecar_that_found_its_own_mapping_is_checked_with_the_same_flags() {
+    let agent = Agent::start(|request| match &*request.target {
+        "/v1/models" => Reply::json(json!({ "object": "list", "data": [{ "id": "m" }] })),
+        "/v1/chat/completions" => {
+            Reply::json(json!({ "choices": [{ "message": { "content": "fine" } }] }))
+        }
+        _ => Reply::json(json!({})).status(404),
+    });
+    let bench = Bench::launch(Launch::empty(), agent.await).await;
+    assert_finds(&bench.run(&["doctor"]).await, "✓✓✓✓✓--✓✓", "fine");
+}
+
+#[tokio::test]
+async fn on_a_terminal_the_agent_runs_only_if_the_person_agrees() {
+    let bench = Bench::start("").await;
+    for (flag, typed, calls) in
+        [("", "n\n", 0), ("", "\x04", 0), ("", "\n", 1), ("", "Y\n", 1), ("--yes", "n\n", 1)]
+    {
+        let doctor = bench.terminal().command();
+        // `script` lends a command a terminal.
+        let mut child = tokio::process::Command::new("script")
+            .args(["-qec", &format!("\"$SIDECAR\" doctor {flag}"), "/dev/null"])
+            .envs(doctor.get_envs().filter_map(|(name, value)| Some((name, value?))))
+            .env("SIDECAR", doctor.get_program())
+            .current_dir(bench.terminal().path(""))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let mut keyboard = child.stdin.take().unwrap();
+        keyboard.write_all(typed.as_bytes()).await.unwrap();
+        let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await;
+        let screen = String::from_utf8(output.unwrap().unwrap().stdout).unwrap();
+        assert_eq!(screen.contains("Run it?"), flag.is_empty(), "{screen}");
+        assert!(screen.contains("No problems"), "{screen}");
+        assert_eq!(bench.agent.take_requests().len(), calls, "{typed:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_reader_that_has_gone_causes_no_panic() {
+    let bench = Bench::start("").await;
+    for args in [&["doctor"][..], &["check", "--card"], &["schema"]] {
+        let mut command = tokio::process::Command::from(bench.terminal().args(args).command());
+        let command = command.stdout(std::io::pipe().unwrap().1).stderr(Stdio::piped());
+        let output = command.spawn().unwrap().wait_with_output().await.unwrap();
+        assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]), "{args:?}");
+    }
 }

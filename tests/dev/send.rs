@@ -199,6 +199,53 @@ async fn a_sidecar_with_tls_is_known_by_its_own_certificate() {
 }
 
 #[tokio::test]
+async fn the_first_token_is_the_first_in_the_file() {
+    let tokens = "auth: { tokens: { platform: open-sesame, metrics: other-words } }";
+    let bench = Bench::start(tokens).await;
+    assert_eq!(bench.run(&["send", "x"]).await.code, Some(0));
+    eventually("the task is logged", async || !bench.sidecar.logged("task").is_empty()).await;
+    assert_eq!(bench.sidecar.logged("task")[0]["caller"], "platform");
+}
+
+#[tokio::test]
+async fn certificates_let_a_caller_in_and_each_slip_with_them_is_named() {
+    let (authority, agent) = (Authority::new(), Agent::start(scripted).await);
+    let settings = "tls: { cert: own.pem, key: own.key, client_ca: ca.pem }\nauth: { mtls: true }";
+    let mut launch = Launch::new(&format!("{settings}{SKILLS}")).file("ca.pem", authority.pem());
+    for (name, (cert, key)) in [
+        ("own", authority.issue(&["127.0.0.1"])),
+        ("cart", authority.issue(&["cart.example"])),
+        ("stranger", Authority::new().issue(&["cart.example"])),
+    ] {
+        launch = launch.file(&format!("{name}.pem"), cert).file(&format!("{name}.key"), key);
+    }
+    let bench = Bench::launch(launch, agent).await;
+    let (port, cart) = (bench.sidecar.address.port(), "--cert cart.pem --key cart.key");
+    let url = format!("--url https://127.0.0.1:{port}");
+    let send = async |flags: &str| {
+        let flags: Vec<_> = flags.split_whitespace().collect();
+        bench.run(&[&["send", "x"], &flags[..]].concat()).await
+    };
+    for flags in [cart, &format!("{url} --ca ca.pem {cart}")] {
+        let output = send(flags).await;
+        assert_eq!(output.stdout, "echo: x\n", "{flags}: {}", output.stderr);
+    }
+    for (flags, ending) in [
+        (format!("{url} {cart}"), "name its authority with --ca"),
+        (format!("{url} --ca ca.pem"), "or --cert"),
+        ("--cert stranger.pem --key stranger.key".into(), "it may have refused --cert"),
+        (format!("--url https://localhost:{port} --ca ca.pem"), "IpAddress(127.0.0.1)"),
+        (format!("--url 127.0.0.1:{port} {cart}"), &format!("not for http://127.0.0.1:{port}/")),
+        ("--cert cart.pem --key cart.pem".into(), "BEGIN PRIVATE KEY block"),
+    ] {
+        let output = send(&flags).await;
+        assert_eq!(output.code, Some(4), "{flags}");
+        assert!(output.stderr.trim_end().ends_with(ending), "{flags}: {}", output.stderr);
+    }
+    assert_eq!(bench.agent.calls(), 2);
+}
+
+#[tokio::test]
 async fn with_nothing_running_it_says_how_to_start() {
     let launch = Launch::empty().env("A2A_SIDECAR_LISTEN", &free_port().to_string());
     let output = launch.output(&["send", "x"]).await;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Launch, Output, Received, Reply};
+use crate::support::{Agent, Authority, Launch, Output, Received, Reply};
 
 /// Has only the older card, at the older path.
 async fn server(card: Value, answer: impl Fn(&Received) -> Reply + Send + Sync + 'static) -> Agent {
@@ -104,6 +104,21 @@ async fn credentials_do_not_follow_a_card_to_another_server() {
     assert!(refused.code == Some(4) && refused.stderr.contains(&other.url), "{}", refused.stderr);
     assert_eq!(other.calls(), 0);
     assert_eq!(send(&server, &[]).await.stdout, "ok\n");
+}
+
+#[tokio::test]
+async fn a_caller_with_a_certificate_does_not_follow_a_card_out_of_tls() {
+    let (authority, plain) = (Authority::new(), Agent::echo().await);
+    let card = Reply::json(json!({ "url": plain.url }));
+    let tls = Some(authority.server(true));
+    let server = Agent::start_at("127.0.0.1:0", tls, move |_| card.clone()).await;
+    let (cert, key) = authority.issue(&["cart.example"]);
+    let launch = Launch::empty().file("ca", authority.pem()).file("cert", cert).file("key", key);
+    let flags = ["--ca", "ca", "--cert", "cert", "--key", "key"];
+    let refused =
+        launch.output(&[&["send", "hi", "--url", &server.url], &flags[..]].concat()).await;
+    assert!(refused.stderr.contains("sends callers on to"), "{}", refused.stderr);
+    assert_eq!(plain.calls(), 0);
 }
 
 #[tokio::test]

@@ -150,6 +150,20 @@ async fn a_base_url_without_v1_is_used_as_it_is() {
 }
 
 #[tokio::test]
+async fn a_manifest_from_the_environment_is_held_against_the_skills_that_were_found() {
+    let agent = serving(json!({ "GET /v1/models": models(&["m"]) })).await;
+    let with = |skill: &str| {
+        let manifest = format!("project: {{ name: Bot }}\ncapabilities: {{ provides: [{skill}] }}");
+        Launch::empty().file("sekuire.yml", manifest).env("A2A_SIDECAR_MANIFEST", "sekuire.yml")
+    };
+    let sidecar = with("chat").agent(&agent).start().await;
+    assert_eq!(sidecar.get("/.well-known/agent-card.json").await.json["name"], "Bot");
+    let refused = with("paint").agent(&agent).output(&["run"]).await;
+    assert_has(&refused.stderr, "`paint` is not a skill");
+    assert_has(&init_in(with("paint"), &agent.url, &[]).await.text, "preset: openai");
+}
+
+#[tokio::test]
 async fn a_preset_needs_no_agent_yet() {
     let address = format!("127.0.0.1:{}", free_port());
     let flags = ["--preset", "ollama", "--with", "model=m"];
@@ -169,7 +183,7 @@ async fn an_agent_that_is_not_ready_is_named_with_the_cause() {
     assert_has(&absent, "Connection refused");
     let loading = Agent::replying(Reply::json(json!({})).status(503)).await;
     assert_has(&refusal(&loading.url, &[]).await, "503");
-    assert_has(&refusal("localhost:8000", &[]).await, "http://");
+    assert_has(&refusal(&format!("localhost:{}", loading.address.port()), &[]).await, "503");
 }
 
 #[tokio::test]

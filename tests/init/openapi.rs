@@ -165,7 +165,10 @@ components:
     Said: { type: object, properties: { question: { type: string, nullable: true } } }
 "##;
     let agent = Agent::replying(Reply::new(200, "text/plain", "plain words")).await;
-    let launch = Launch::empty().file("api.yaml", document);
+    // As PowerShell saves it.
+    let utf16 = format!("\u{feff}{document}");
+    let utf16: Vec<_> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let launch = Launch::empty().file("api.yaml", utf16);
     let written = init_in(launch, &agent.url, &["--openapi", "api.yaml"]).await;
     assert_eq!(agent.calls(), 0);
     let sidecar = written.launch.start().await;

@@ -16,7 +16,6 @@ pub(super) struct Document(Value);
 
 impl Document {
     pub(super) fn parse(source: &str) -> Result<Self, String> {
-        let source = source.trim_start_matches('\u{feff}');
         let document: Value = match source.trim_start().starts_with('{') {
             true => serde_json::from_str(source).map_err(|error| error.to_string()),
             false => {

@@ -99,6 +99,6 @@ pub(super) fn id(name: &str) -> String {
 }
 
 /// A value of `--with` as it was typed.
-pub(super) fn spelled(value: &Value) -> String {
+pub(in crate::cli) fn spelled(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

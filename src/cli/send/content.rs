@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::cli::Error;
-use crate::cli::remote::{parse_url, read_file};
+use crate::cli::remote::parse_url;
+use crate::config::read_file;
 use crate::http::MediaType;
 use crate::task::{self, Json, Part};
 

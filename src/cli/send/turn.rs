@@ -10,7 +10,7 @@ use http::{Response, StatusCode};
 use super::screen::Screen;
 use crate::agent::Decoder;
 use crate::cli::Error;
-use crate::cli::remote::{MAX_REPLY, Remote};
+use crate::cli::remote::{Absent, MAX_REPLY, Remote};
 use crate::cli::terminal::glimpse;
 use crate::http::{Chunks, MediaType, ReplyBody};
 use crate::protocol::client::{Draft, Interface, Operation, Refusal, Transcript};
@@ -68,7 +68,7 @@ impl Session {
         }
         self.transcript.next_turn();
         let reply = self.remote.send(self.interface.request(Operation::Send(draft))?).await;
-        let reply = reply.map_err(|error| match self.is_assumed {
+        let reply = reply.map_err(|error| match self.is_assumed && error.is::<Absent>() {
             true => {
                 format!("{error}\nstart it with `a2a-sidecar run`, or name a server with --url")
                     .into()
@@ -150,7 +150,7 @@ pub(super) fn refusal(reply: &Response<Bytes>) -> Error {
     let advice = match reply.headers().get(LOCATION).and_then(|target| target.to_str().ok()) {
         Some(target) => format!("; it redirects to {target}, so pass that address as --url"),
         None if reply.status() == StatusCode::UNAUTHORIZED => {
-            "; pass a valid token with --token or A2A_SIDECAR_TOKEN".to_owned()
+            "; pass valid credentials with --token, A2A_SIDECAR_TOKEN or --cert".to_owned()
         }
         None => String::new(),
     };

@@ -6,9 +6,10 @@ use http::{HeaderMap, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{checked, policy, required};
+use super::{policy, required};
 use crate::auth::{FetchedKeys, Jwt, KeyServer, KeySet, KeySource, Method};
 use crate::config::agent::parse_url;
+use crate::config::mistakes::checked;
 use crate::config::sources::Reader;
 use crate::config::tls::ClientTlsSettings;
 use crate::config::units::Time;

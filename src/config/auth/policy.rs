@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{AuthSettings, checked};
 use crate::auth::{Ledger, Method, Names, Pattern, Policy, Quota, Rate};
 use crate::config::Settings;
+use crate::config::mistakes::checked;
 use crate::config::units::{Count, Time};
 use crate::mapping::{Compiler, suggestion};
 
@@ -97,14 +97,14 @@ fn list(
     read: impl Fn(&str) -> Result<Pattern, String>,
 ) -> Names {
     let patterns = (written.iter().enumerate())
-        .filter_map(|(position, name)| checked(read(name), &position.to_string(), compiler));
+        .filter_map(|(position, name)| checked(read(name), position, compiler));
     Names(patterns.collect())
 }
 
 /// A name that no caller can have is a mistake.
 fn pattern(name: &str, settings: &Settings) -> Result<Pattern, String> {
     let pattern = Pattern::new(name)?;
-    let Some(AuthSettings::Methods(methods)) = &settings.auth else {
+    let Some(methods) = settings.methods() else {
         return (pattern.matches("anonymous").then_some(pattern))
             .ok_or_else(|| format!("`{name}` cannot call while `auth` has no method; set one"));
     };

@@ -13,6 +13,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         return;
     }
     if let Err(mistakes) = Source::text("fuzz.yaml", text.to_owned(), Flags::default()).load() {
-        assert!(!mistakes.lines().is_empty());
+        assert!(!mistakes.to_string().is_empty());
     }
 });
