@@ -3,15 +3,14 @@
 pub(crate) mod browser;
 mod cache;
 mod card_key;
+mod jwks;
 mod jwt;
 mod mtls;
-mod names;
 mod policy;
 mod quota;
-mod refusal;
 mod sekuire;
-mod tokens;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -21,18 +20,19 @@ use http::request::Parts;
 use url::Url;
 
 pub use self::card_key::CardKey;
-pub use self::jwt::{FetchedKeys, Jwt, KeyServer, KeySet, KeySource};
+pub use self::jwks::{FetchedKeys, KeyServer, KeySet};
+pub use self::jwt::{Jwt, KeySource};
 pub use self::mtls::Mtls;
-pub use self::names::{Method, Names, Pattern};
 use self::policy::Pass;
-pub use self::policy::Policy;
+pub use self::policy::{Method, Names, Pattern, Policy};
 pub use self::quota::{Ledger, Quota, Rate};
-use self::refusal::Refusal;
 pub use self::sekuire::{Sekuire, Welcome};
-pub use self::tokens::Tokens;
 use crate::http::{Budget, Peer};
-use crate::store::Store;
+use crate::store::{Store, StoreError};
 use crate::task::{Caller, Code, Failure};
+
+const FOREIGN: &str =
+    "a foreign Host or Origin is refused while no `auth` is set; set `auth`, or `public_url`";
 
 pub struct Auth {
     pub door: Door,
@@ -122,9 +122,6 @@ impl Default for Auth {
     }
 }
 
-const FOREIGN: &str =
-    "a foreign Host or Origin is refused while no `auth` is set; set `auth`, or `public_url`";
-
 impl Methods {
     /// Credentials in headers decide, right or wrong. A proxy that passes on a user's expired
     /// token must not be served under its own certificate instead.
@@ -175,6 +172,89 @@ impl Identity<'_> {
                 confirmed.map_err(|refusal| refusal.report(signed.visit.peer))
             }
         }
+    }
+}
+
+/// Fixed secrets. Only their digests are kept, and those are compared in constant time.
+#[derive(Default)]
+pub struct Tokens {
+    known: Vec<(blake3::Hash, Pass)>,
+    /// Spares hashing a JWT only to learn that it is not one of these.
+    longest: usize,
+}
+
+impl Tokens {
+    /// Carries a token as well as `Authorization: Bearer` does.
+    pub const HEADER: &str = "x-api-key";
+
+    /// The error says what to write instead.
+    pub fn add(&mut self, name: &str, secret: &str, policy: &Policy) -> Result<(), &'static str> {
+        let digest = blake3::hash(secret.trim().as_bytes());
+        if Method::of(name).0 != Method::Token {
+            return Err("this name belongs to another method; write it without the prefix");
+        }
+        if secret.trim().is_empty() {
+            return Err("the token is empty; give it a long random value");
+        }
+        if self.known.iter().any(|(known, _)| *known == digest) {
+            return Err("another caller has the same token; give each its own");
+        }
+        self.known.push((digest, policy.listed(Method::Token, name)));
+        self.longest = self.longest.max(secret.len());
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+
+    fn find(&self, token: &[u8]) -> Option<&Pass> {
+        let digest = (token.len() <= self.longest).then(|| blake3::hash(token))?;
+        self.known
+            .iter()
+            .fold(None, |found, (known, pass)| (*known == digest).then_some(pass).or(found))
+    }
+}
+
+/// The exact reason, for the log, and the little that the caller is told.
+#[derive(Debug)]
+struct Refusal {
+    reason: Cow<'static, str>,
+    told: Failure,
+}
+
+impl Refusal {
+    fn new(reason: impl Into<Cow<'static, str>>, told: Failure) -> Self {
+        Self { reason: reason.into(), told }
+    }
+
+    fn unauthorized(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(reason, Failure::new(Code::Unauthorized, "valid credentials are required"))
+    }
+
+    fn forbidden(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(reason, Failure::new(Code::Forbidden, "this caller may not use this agent"))
+    }
+
+    fn unavailable(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(reason, Failure::overloaded("credentials cannot be checked now; try again"))
+    }
+
+    fn report(self, peer: &Peer) -> Failure {
+        tracing::warn!(peer = %peer.remote, "refused: {}", self.reason);
+        self.told
+    }
+}
+
+impl From<&'static str> for Refusal {
+    fn from(reason: &'static str) -> Self {
+        Self::unauthorized(reason)
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::unavailable(error.to_string())
     }
 }
 

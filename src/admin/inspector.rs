@@ -3,10 +3,7 @@
 mod excerpt;
 mod outlet;
 mod record;
-mod reel;
 mod routes;
-mod send;
-mod tap;
 mod view;
 
 use std::collections::VecDeque;
@@ -20,7 +17,7 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use self::record::{Origin, Recording};
+use self::record::Recording;
 pub use self::routes::{Page, Refresh};
 use crate::agent::Tap;
 use crate::engine::{Observer, Report};
@@ -48,12 +45,13 @@ pub struct Inspector {
 #[derive(Clone, Copy)]
 struct Ticket {
     id: u64,
-    origin: Origin,
+    /// The call that this one sends again.
+    again_of: Option<u64>,
 }
 
 impl Inspector {
-    fn ticket(&self, origin: Origin) -> Ticket {
-        Ticket { id: self.last_id.fetch_add(1, Ordering::Relaxed) + 1, origin }
+    fn ticket(&self, again_of: Option<u64>) -> Ticket {
+        Ticket { id: self.last_id.fetch_add(1, Ordering::Relaxed) + 1, again_of }
     }
 
     fn find(&self, id: u64) -> Option<Arc<Recording>> {
@@ -92,7 +90,7 @@ impl Watcher for Inspector {
             return None;
         }
         let ticket = request.extensions().get().copied();
-        let ticket = ticket.unwrap_or_else(|| self.ticket(Origin::Outside));
+        let ticket = ticket.unwrap_or_else(|| self.ticket(None));
         let call = Recording::start(ticket, request, site, self.revision.clone());
         request.extensions_mut().insert(call.clone());
         self.calls.lock().push_back(call.clone());

@@ -1,32 +1,23 @@
 //! The admin port.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ALLOW, CONTENT_TYPE};
+use http::header::ALLOW;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::net::TcpListener;
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use super::Metrics;
+use super::{Metrics, TEXT, reply};
 use crate::http::Body;
-use crate::server::{ACCEPT_BACKOFF, Server};
-
-const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-
-const MAX_HEAD: usize = 16 * 1024;
+use crate::server::Server;
 
 /// The two `preStop` hooks of a pod start together, in no fixed order. But the agent's also runs
 /// when only the agent is restarted, and then no drain is coming.
 const DRAIN_START_PATIENCE: Duration = Duration::from_secs(10);
 
-const TEXT: &str = "text/plain; charset=utf-8";
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 #[derive(Clone)]
@@ -38,38 +29,22 @@ pub struct Probes {
 impl Probes {
     /// Serves for as long as the process lives, so that a drain can be watched.
     pub async fn serve(self, listener: TcpListener, replies: TaskTracker) {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(replies.spawn(self.clone().connection(stream))),
-                Err(_) => sleep(ACCEPT_BACKOFF).await,
-            }
-        }
+        super::serve(listener, replies, move |request, _| self.clone().answer(request)).await;
     }
 
-    async fn connection(self, stream: TcpStream) {
-        let service = service_fn(|request| self.answer(request));
-        let _ = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
-            .max_buf_size(MAX_HEAD)
-            .keep_alive(false)
-            .serve_connection(TokioIo::new(stream), service)
-            .await;
-    }
-
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+    async fn answer(self, request: Request<Incoming>) -> Response<Body> {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             let mut response = line(StatusCode::METHOD_NOT_ALLOWED, "this port is read-only");
             response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
-            return Ok(response);
+            return response;
         }
-        Ok(match request.uri().path().trim_end_matches('/') {
+        match request.uri().path().trim_end_matches('/') {
             "/livez" => line(StatusCode::OK, "alive"),
             "/readyz" => self.readiness().await,
             "/drained" => self.drained().await,
             "/metrics" => reply(StatusCode::OK, PROMETHEUS_TEXT, self.metrics.encode(&self.server)),
             _ => line(StatusCode::NOT_FOUND, "the routes are /livez, /readyz, /metrics, /drained"),
-        })
+        }
     }
 
     /// The store blocks only until it is first reached, which halts a rollout with a wrong URL.
@@ -103,11 +78,4 @@ impl Probes {
 
 fn line(status: StatusCode, text: &str) -> Response<Body> {
     reply(status, TEXT, format!("{text}\n"))
-}
-
-fn reply(status: StatusCode, content_type: &'static str, text: String) -> Response<Body> {
-    let mut response = Response::new(text.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
 }

@@ -54,12 +54,11 @@ impl CardKey {
     /// The `AgentCardSignature` of a 1.0 card that has none yet.
     pub fn sign(&self, card: &Value) -> Option<Value> {
         let payload = serde_json_canonicalizer::to_vec(&without_empty(card)?).ok()?;
-        let digest = blake3::hash(&payload);
-        self.signed.get(&digest).or_else(|| {
-            let message = format!("{}.{}", self.protected, encode(payload));
+        self.signed.get(&payload).or_else(|| {
+            let message = format!("{}.{}", self.protected, encode(&payload));
             let signature = self.key.sign(message.as_bytes()).ok()?;
             let signature = json!({ "protected": self.protected, "signature": signature });
-            self.signed.insert(digest, signature.clone());
+            self.signed.insert(&payload, signature.clone());
             Some(signature)
         })
     }

@@ -1,18 +1,13 @@
 //! Bearer tokens that an issuer has signed.
 
-mod key_server;
-mod keys;
-
 use std::sync::Arc;
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Header, Validation};
 use serde_json::{Map, Value};
 
-pub use self::key_server::{FetchedKeys, KeyServer};
-pub use self::keys::KeySet;
 use super::cache::Cache;
-use super::{Method, Names, Pass, Policy, Refusal, now};
+use super::{KeyServer, KeySet, Method, Names, Pass, Policy, Refusal, now};
 
 /// How many seconds the issuer's clock may be ahead of ours, for `nbf`.
 const LEEWAY: u64 = 60;
@@ -56,18 +51,17 @@ impl Jwt {
         token: &[u8],
         policy: &Policy,
     ) -> Result<Arc<Pass>, Refusal> {
-        let digest = blake3::hash(token);
         let keys = match &self.keys {
             KeySource::File(keys) => Some(keys.clone()),
             KeySource::Server(server) => server.at_hand(),
         };
         let is_current =
             |known: &Verified| keys.as_ref().is_some_and(|keys| keys.digest == known.under);
-        let verified = match self.verified.get(&digest).filter(is_current) {
+        let verified = match self.verified.get(token).filter(is_current) {
             Some(known) => known,
             None => {
                 let verified = Box::pin(self.verify(token, keys, policy)).await?;
-                self.verified.insert(digest, verified.clone());
+                self.verified.insert(token, verified.clone());
                 verified
             }
         };

@@ -30,8 +30,7 @@ impl Mtls {
         policy: &Policy,
     ) -> Result<Arc<Pass>, Refusal> {
         let (der, intermediates) = chain.split_first().ok_or("no credentials")?;
-        let digest = blake3::hash(der);
-        let (pass, expiry) = match self.seen.get(&digest) {
+        let (pass, expiry) = match self.seen.get(der) {
             Some(seen) => seen,
             None => {
                 self.verifier.verify_client_cert(der, intermediates, UnixTime::now()).map_err(
@@ -43,7 +42,7 @@ impl Mtls {
                 )?;
                 let (name, expiry) = read(der)?;
                 let pass = policy.vouched_for(Method::Mtls, "", &name, self.allowed.as_ref())?;
-                self.seen.insert(digest, (pass.clone(), expiry));
+                self.seen.insert(der, (pass.clone(), expiry));
                 (pass, expiry)
             }
         };

@@ -4,7 +4,6 @@
 //! nothing is kept for a stranger. The store holds only marks of what listed clients have used up.
 
 mod request;
-mod stringify;
 
 use std::time::{Duration, Instant};
 

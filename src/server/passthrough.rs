@@ -1,28 +1,62 @@
 //! Requests that go to the agent as they are, for the clients that it had before the sidecar.
+//!
+//! Servers differ in how they decode and tidy a path. So nothing is tidied here: a path must start
+//! with a prefix letter for letter, and hold nothing that any reading could take as a step up.
 
-mod headers;
-mod paths;
-mod relay;
-
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
+use http::header::{
+    CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, EXPECT, HOST, LOCATION, TRANSFER_ENCODING,
+    UPGRADE,
+};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
-use hyper::body::{Body as _, Incoming};
+use hyper::body::{Body as _, Frame, Incoming, SizeHint};
+use percent_encoding::percent_decode_str;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Sleep;
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use url::{Position, Url};
 
-pub use self::paths::Prefix;
-use self::relay::Relay;
 use super::routes::{linger, read};
 use super::{Server, Site};
 use crate::agent::Agent;
 use crate::auth::{Identity, Names, Visit};
-use crate::http::{Body, Peer, SendError};
+use crate::http::{Body, BoxError, Peer, SendError};
 use crate::protocol::{add_failure_headers, http_status, json_response};
 use crate::task::{Caller, Code, Failure};
+
+/// Each proxy or framework on the way may decode once.
+const MAX_DECODINGS: usize = 4;
+
+/// With the characters that Unicode normalization or Windows turns into them.
+const DOTS: [char; 5] = ['.', '\u{2024}', '\u{fe52}', '\u{ff0e}', '\u{3002}'];
+const TWO_DOTS: [char; 2] = ['\u{2025}', '\u{fe30}'];
+const SLASHES: [char; 7] = ['/', '\\', '\u{2044}', '\u{2215}', '\u{fe68}', '\u{ff0f}', '\u{ff3c}'];
+
+/// Headers about one connection (RFC 9110, section 7.6.1).
+const HOP_BY_HOP: [&str; 8] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// Some frameworks route by these in place of the path that was checked. CGI-style servers read
+/// `_` in a name as `-`.
+const OTHER_PATHS: [&str; 4] =
+    ["x-original-url", "x_original_url", "x-rewrite-url", "x_rewrite_url"];
+
+const FORWARDED_FOR: &str = "x-forwarded-for";
 
 pub struct Passthrough {
     pub prefixes: Vec<Prefix>,
@@ -80,7 +114,7 @@ impl<'a> Passage<'a> {
     }
 
     async fn admit(&self, body: &mut Incoming) -> Result<Admitted, Failure> {
-        if !paths::is_plain(self.head.uri.path()) {
+        if !is_plain(self.head.uri.path()) {
             return Err(Failure::invalid_request(
                 "a path with `..`, a control character or a doubtful escape is not passed through",
             ));
@@ -122,7 +156,7 @@ impl<'a> Passage<'a> {
     async fn pass(&self, admitted: Admitted, body: Incoming) -> Result<Response<Body>, Failure> {
         let Self { agent, site, peer, head, .. } = *self;
         let Admitted { caller, signed, place } = admitted;
-        let mut sent = headers::for_agent(head, peer);
+        let mut sent = headers_for_agent(head, peer);
         if self.passthrough.callers.is_some() {
             site.auth.remove_credentials(&mut sent, &caller);
         }
@@ -153,7 +187,7 @@ impl<'a> Passage<'a> {
         tracing::debug!(caller = caller.name, status = reply.status.as_u16(), "passed through");
         let mut response = Response::new(Body::stream(Relay::new(body, agent.limits.idle, place)));
         *response.status_mut() = reply.status;
-        *response.headers_mut() = headers::for_caller(reply.headers, &agent.url);
+        *response.headers_mut() = headers_for_caller(reply.headers, &agent.url);
         Ok(response)
     }
 
@@ -176,4 +210,156 @@ fn refuse(status: StatusCode, failure: &Failure) -> Response<Body> {
     });
     add_failure_headers(response.headers_mut(), failure);
     response
+}
+
+/// Whole segments from the root, with no slash at the end.
+#[derive(Clone, Debug)]
+pub struct Prefix(String);
+
+impl Prefix {
+    /// Takes `/v1`, `/v1/`, `/v1/*` and `/v1/**` alike.
+    pub fn new(written: &str) -> Option<Self> {
+        let bare =
+            ["/**", "/*"].iter().find_map(|end| written.strip_suffix(end)).unwrap_or(written);
+        let is_literal = bare.chars().all(|c| c.is_ascii_graphic() && !"*?#{}".contains(c));
+        (written.starts_with('/') && is_literal && is_plain(bare))
+            .then(|| Self(bare.trim_end_matches('/').to_owned()))
+    }
+
+    fn covers(&self, path: &str) -> bool {
+        let rest = path.strip_prefix(&self.0).filter(|_| path.starts_with('/'));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
+fn is_plain(path: &str) -> bool {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_DECODINGS {
+        // Bytes that are not UTF-8 may be an overlong dot.
+        let Ok(decoded) = percent_decode_str(&path).decode_utf8() else { return false };
+        if decoded == path {
+            return !path.contains(char::is_control)
+                && !has_wide_escape(&path)
+                && !path.split(SLASHES).any(steps_up);
+        }
+        path = decoded.into_owned();
+    }
+    false
+}
+
+/// Only the start counts, since servers drop endings such as `;x`, spaces and further dots.
+fn steps_up(segment: &str) -> bool {
+    let mut letters = segment.chars().filter(|letter| !letter.is_whitespace());
+    letters.next().is_some_and(|first| {
+        TWO_DOTS.contains(&first)
+            || (DOTS.contains(&first) && letters.next().is_some_and(|next| DOTS.contains(&next)))
+    })
+}
+
+/// `%u002e`, which some servers decode.
+fn has_wide_escape(path: &str) -> bool {
+    path.as_bytes().windows(6).any(|escape| {
+        matches!(escape, [b'%', b'u' | b'U', digits @ ..] if digits.iter().all(u8::is_ascii_hexdigit))
+    })
+}
+
+fn headers_for_agent(head: &Parts, peer: &Peer) -> HeaderMap {
+    let mut headers = end_to_end(head.headers.clone());
+    headers.remove(EXPECT);
+    for name in OTHER_PATHS {
+        headers.remove(name);
+    }
+    // The agent is called by its own name, which a virtual host or a rebinding check needs.
+    let host = headers.remove(HOST).or_else(|| head.uri.authority()?.as_str().parse().ok());
+    if let Some(host) = host {
+        headers.entry("x-forwarded-host").or_insert(host);
+    }
+    let scheme = if peer.is_secure { "https" } else { "http" };
+    headers.entry("x-forwarded-proto").or_insert(HeaderValue::from_static(scheme));
+    if let Ok(address) = peer.remote.ip().to_canonical().to_string().parse() {
+        headers.append(FORWARDED_FOR, address);
+    }
+    join(&mut headers, FORWARDED_FOR, b", ");
+    // HTTP/2 sends each cookie by itself, and HTTP/1.1 allows only one such header.
+    join(&mut headers, "cookie", b"; ");
+    headers
+}
+
+fn headers_for_caller(headers: HeaderMap, agent: &Url) -> HeaderMap {
+    let mut headers = end_to_end(headers);
+    // A redirect to the agent's own address would lead around the sidecar, or nowhere.
+    let own = (headers.get(LOCATION))
+        .and_then(|location| Url::parse(location.to_str().ok()?).ok())
+        .filter(|url| url.host() == agent.host() && url.port() == agent.port())
+        .filter(|url| !url.path().starts_with("//"));
+    if let Some(path) = own.and_then(|url| url[Position::BeforePath..].parse().ok()) {
+        headers.insert(LOCATION, path);
+    }
+    headers
+}
+
+fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+    // Two framings would let the next server read a body as a request.
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
+    let options: Vec<_> = headers.get_all(CONNECTION).iter().cloned().collect();
+    let named = options.iter().flat_map(|names| names.to_str().unwrap_or_default().split(','));
+    for name in named.map(str::trim).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+    headers
+}
+
+fn join(headers: &mut HeaderMap, name: &'static str, separator: &[u8]) {
+    let values: Vec<_> = headers.get_all(name).iter().map(HeaderValue::as_bytes).collect();
+    if values.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&values.join(separator))
+    {
+        headers.insert(name, joined);
+    }
+}
+
+/// A body that goes on frame by frame, fails after a silence, and holds `T` until it is dropped.
+struct Relay<B, T> {
+    body: B,
+    patience: Option<Duration>,
+    silence: Option<Pin<Box<Sleep>>>,
+    _held: T,
+}
+
+impl<B, T> Relay<B, T> {
+    fn new(body: B, patience: Option<Duration>, held: T) -> Self {
+        Self { body, patience, silence: None, _held: held }
+    }
+}
+
+impl<B, T: Unpin> hyper::body::Body for Relay<B, T>
+where
+    B: hyper::body::Body<Data = Bytes, Error = hyper::Error> + Unpin,
+{
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx) {
+            self.silence = None;
+            return Poll::Ready(frame.map(|frame| Ok(frame?)));
+        }
+        let Some(patience) = self.patience else { return Poll::Pending };
+        let silence = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience)));
+        ready!(silence.as_mut().poll(cx));
+        Poll::Ready(Some(Err(io::Error::from(io::ErrorKind::TimedOut).into())))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
 }

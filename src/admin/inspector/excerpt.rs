@@ -1,6 +1,7 @@
-//! The start of a body, and the hiding of what is secret in it.
+//! The part of a body or a stream that is kept, and the hiding of what is secret in it.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
@@ -13,6 +14,10 @@ const MAX_SHOWN: usize = 64 << 10;
 
 /// Kept beyond what is shown, so that a secret which the cut would split is still recognised.
 const MARGIN: usize = 16 << 10;
+
+/// Each of these holds for the start of a reel, and again for its end.
+const MAX_REEL_ITEMS: usize = 250;
+const MAX_REEL_BYTES: usize = 256 << 10;
 
 /// Members of JSON whose text is hidden. `token` is not among them, since that is also what
 /// streams call a piece of the answer.
@@ -114,5 +119,51 @@ impl Censor<'_> {
     fn is_secret(&self, key: &str) -> bool {
         let key = key.to_ascii_lowercase().replace(['_', '-'], "");
         SECRET_MEMBERS.contains(&&*key) || (self.hides_token && key == "token")
+    }
+}
+
+/// The start and the end of a sequence. The middle of a long stream explains least.
+pub(super) struct Reel<T> {
+    start: Half<T>,
+    end: Half<T>,
+    skipped: usize,
+}
+
+struct Half<T> {
+    items: VecDeque<(T, usize)>,
+    bytes: usize,
+}
+
+impl<T> Reel<T> {
+    pub(super) fn push(&mut self, item: T, bytes: usize) {
+        let has_room = self.start.items.len() < MAX_REEL_ITEMS && self.start.bytes < MAX_REEL_BYTES;
+        let half = if has_room { &mut self.start } else { &mut self.end };
+        half.items.push_back((item, bytes));
+        half.bytes += bytes;
+        let end = &mut self.end;
+        while end.items.len() > MAX_REEL_ITEMS
+            || (end.bytes > MAX_REEL_BYTES && end.items.len() > 1)
+        {
+            end.bytes -= end.items.pop_front().map_or(0, |(_, bytes)| bytes);
+            self.skipped += 1;
+        }
+    }
+
+    /// In order, with the number of those that were left out in their place.
+    pub(super) fn items(&self) -> impl Iterator<Item = Result<&T, usize>> {
+        let [start, end] =
+            [&self.start, &self.end].map(|half| half.items.iter().map(|(item, _)| Ok(item)));
+        start.chain((self.skipped > 0).then_some(Err(self.skipped))).chain(end)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.start.bytes + self.end.bytes
+    }
+}
+
+impl<T> Default for Reel<T> {
+    fn default() -> Self {
+        let half = || Half { items: VecDeque::new(), bytes: 0 };
+        Self { start: half(), end: half(), skipped: 0 }
     }
 }

@@ -11,12 +11,12 @@ use tokio::sync::watch;
 use url::Position;
 
 use super::Ticket;
-use super::excerpt::{Excerpt, HIDDEN};
+use super::excerpt::{Excerpt, HIDDEN, Reel};
 use super::outlet::Splitter;
-use super::reel::Reel;
-use crate::mapping::{Secrets, spec};
+use crate::agent::Tap;
+use crate::mapping::{Frame, Outgoing, Reply, Scope, Secrets, Step, spec};
 use crate::server::Site;
-use crate::task::{Caller, Code, Part, State, Task, Turn};
+use crate::task::{Caller, Code, Part, Saved, State, Task, Turn};
 
 /// A larger request cannot be sent again.
 const MAX_KEPT_BODY: usize = 8 << 20;
@@ -27,19 +27,11 @@ const MAX_OWN_SECRETS: usize = 64;
 /// Names and values, with those of credentials replaced.
 pub(super) type Headers = Vec<(String, String)>;
 
-#[derive(Clone, Copy)]
-pub(super) enum Origin {
-    Outside,
-    Chat,
-    /// The call with this id, sent again.
-    Again(u64),
-}
-
 pub(super) struct Recording {
     pub(super) id: u64,
-    pub(super) origin: Origin,
+    pub(super) again_of: Option<u64>,
     pub(super) at: jiff::Timestamp,
-    pub(super) started: Instant,
+    started: Instant,
     pub(super) method: Method,
     /// As it came, to send it again.
     pub(super) target: String,
@@ -57,7 +49,7 @@ pub(super) struct Record {
     pub(super) secrets: Secrets,
     own_secrets: Vec<String>,
     forwarded: Vec<HeaderName>,
-    pub(super) agent_origin: String,
+    agent_origin: String,
     pub(super) shown_target: String,
     pub(super) shown_headers: Headers,
     pub(super) headers: HeaderMap,
@@ -86,11 +78,11 @@ pub(super) struct TurnRecord {
     pub(super) is_answer: bool,
     pub(super) ending: Option<Ending>,
     /// What goes to the agent beside the headers of the mapping.
-    pub(super) forwarded: Headers,
+    forwarded: Headers,
     /// The position in `steps` of the one that is running.
-    pub(super) step: usize,
+    step: usize,
     /// The `saved` that the running step began with.
-    pub(super) saved: Option<Excerpt>,
+    saved: Option<Excerpt>,
 }
 
 pub(super) struct StepRecord {
@@ -132,7 +124,7 @@ pub(super) enum Traffic {
 
 impl Recording {
     pub(super) fn start(
-        Ticket { id, origin }: Ticket,
+        Ticket { id, again_of }: Ticket,
         request: &Request<Incoming>,
         site: &Site,
         revision: watch::Sender<u64>,
@@ -154,7 +146,7 @@ impl Recording {
         record.headers = copies.collect();
         Arc::new(Self {
             id,
-            origin,
+            again_of,
             at: jiff::Timestamp::now(),
             started: Instant::now(),
             method: request.method().clone(),
@@ -232,6 +224,72 @@ impl Recording {
     }
 }
 
+impl Tap for Recording {
+    fn entered(&self, step: &Step, scope: &Scope, saved: &Saved) {
+        self.change(|record, _| {
+            let is_first = record.steps.is_empty();
+            if is_first && let Ok(variables) = scope.variables() {
+                let each =
+                    variables.entries().map(|(name, it)| (name.into(), Excerpt::of(it.source())));
+                record.variables = each.collect();
+            }
+            let known = record.steps.iter().position(|known| known.name == step.name);
+            let position = known.unwrap_or_else(|| {
+                let (name, rules) = (step.name.clone(), step.written.clone());
+                record.steps.push(StepRecord { name, hits: vec![0; rules.len()], rules });
+                record.steps.len() - 1
+            });
+            if let Some(turn) = &mut record.turn {
+                let has_saved = !is_first && !saved.all.is_empty_container();
+                (turn.step, turn.saved) =
+                    (position, has_saved.then(|| Excerpt::of(saved.all.source())));
+            }
+        });
+    }
+
+    fn sent(&self, request: &Outgoing) {
+        self.change(|record, at| {
+            let mut body = Excerpt::default();
+            request.body().iter().for_each(|piece| body.push(piece));
+            let mut headers = record.censor_headers(request.headers());
+            let target = record.censor_target(request.uri());
+            let line = (request.method().clone(), record.agent_origin.clone() + &target);
+            let Some(turn) = &mut record.turn else { return };
+            let added =
+                turn.forwarded.iter().filter(|(name, _)| !request.headers().contains_key(name));
+            headers.extend(added.cloned());
+            let (step, saved) = (turn.step, turn.saved.take());
+            let bodies = body.start().len() + saved.as_ref().map_or(0, |saved| saved.start().len());
+            let bytes = bodies + target.len() + weigh(&headers);
+            record.traffic.push((at, Traffic::Sent { step, line, headers, body, saved }), bytes);
+        });
+    }
+
+    fn replied(&self, reply: &Reply) {
+        self.change(|record, at| {
+            let (step, headers) = (record.step(), record.censor_headers(&reply.headers));
+            let bytes = weigh(&headers);
+            record
+                .traffic
+                .push((at, Traffic::Replied { step, status: reply.status, headers }), bytes);
+        });
+    }
+
+    fn received(&self, frame: &Frame, rules: &[usize]) {
+        self.change(|record, at| {
+            let name = frame.event.as_ref().filter(|name| name.len() <= 1024);
+            let event = name.map(|name| String::from_utf8_lossy(name).into_owned());
+            let (step, body, rules) = (record.step(), Excerpt::of(&frame.text), rules.to_vec());
+            if let Some(StepRecord { hits, .. }) = record.steps.get_mut(step) {
+                rules.iter().for_each(|&rule| hits[rule] += 1);
+            }
+            let bytes = body.start().len() + name.map_or(0, Bytes::len);
+            let frame = Traffic::Frame { step, event, closed: frame.closed, body, rules };
+            record.traffic.push((at, frame), bytes);
+        });
+    }
+}
+
 impl Record {
     pub(super) fn ran_no_task(&self) -> bool {
         self.turn.is_none() && self.ended.is_some()
@@ -265,7 +323,7 @@ impl Record {
         headers.iter().map(censor).collect()
     }
 
-    pub(super) fn censor_target(&mut self, uri: &Uri) -> String {
+    fn censor_target(&mut self, uri: &Uri) -> String {
         let Some(query) = uri.query() else { return uri.path().to_owned() };
         let censor = |pair: &str| match form_urlencoded::parse(pair.as_bytes()).next() {
             Some((name, value)) if Secrets::is_credential(&name) => {
@@ -285,7 +343,7 @@ impl Record {
         }
     }
 
-    pub(super) fn step(&self) -> usize {
+    fn step(&self) -> usize {
         self.turn.as_ref().map_or(0, |turn| turn.step)
     }
 }
@@ -311,6 +369,6 @@ fn mentions_webhook(text: &[u8]) -> bool {
     names.iter().any(|name| memchr::memmem::find(text, name).is_some())
 }
 
-pub(super) fn weigh(headers: &Headers) -> usize {
+fn weigh(headers: &Headers) -> usize {
     headers.iter().map(|(name, value)| name.len() + value.len()).sum()
 }

@@ -1,29 +1,29 @@
 //! The inspector's own listener: the files of the page, and the API behind it.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio_util::task::TaskTracker;
 use url::Url;
 
 use super::Inspector;
+use super::record::Recording;
 use super::view::scrubbed;
+use crate::admin::{self, TEXT, reply};
 use crate::auth::browser;
 use crate::http::{Body, Chunks, Peer, Tally};
-use crate::protocol::client::{Protocol, local_url};
-use crate::server::{ACCEPT_BACKOFF, Server};
-use crate::task::Json;
+use crate::protocol::client::{Draft, Interface, Operation, Protocol, local_url, platform};
+use crate::server::{Admitted, Server};
+use crate::task::{Caller, Json, Part};
 
 /// How long a request for the list waits for a change.
 const LONG_POLL: Duration = Duration::from_secs(20);
@@ -56,12 +56,19 @@ const FILES: &[(&str, &str)] = files! {
 pub type Refresh = Arc<dyn Fn() -> Option<String> + Send + Sync>;
 
 pub struct Page {
-    pub(super) inspector: Arc<Inspector>,
-    pub(super) server: Arc<Server>,
+    inspector: Arc<Inspector>,
+    server: Arc<Server>,
     sidecar: SocketAddr,
     refresh: Refresh,
     /// Asked for while `auth` is set, or any program on the machine could get around that.
     key: String,
+}
+
+/// A call from the page. It takes the server's own routes, from just past the check of credentials.
+struct Outgoing {
+    request: Request<Bytes>,
+    caller: Arc<Caller>,
+    again_of: Option<u64>,
 }
 
 type Refusal = (StatusCode, String);
@@ -80,7 +87,7 @@ impl Page {
 
     /// What to open, when the page is served at this address.
     pub fn url(&self, address: SocketAddr) -> String {
-        match self.server.site.load().auth.methods().is_some() {
+        match self.is_guarded() {
             true => format!("http://{address}/#key={}", self.key),
             false => format!("http://{address}/"),
         }
@@ -88,55 +95,41 @@ impl Page {
 
     pub async fn serve(self, listener: TcpListener) {
         let page = Arc::new(self);
-        loop {
-            let Ok((stream, remote)) = listener.accept().await else {
-                tokio::time::sleep(ACCEPT_BACKOFF).await;
-                continue;
-            };
-            let (page, local) = (page.clone(), page.sidecar);
-            let uploads = Tally::default();
-            let peer =
-                Arc::new(Peer { remote, local, is_secure: false, certificate: None, uploads });
-            let service = service_fn(move |request| {
-                let (page, peer) = (page.clone(), peer.clone());
-                async move { Ok::<_, Infallible>(page.respond(request, peer).await) }
-            });
-            let mut builder = http1::Builder::new();
-            tokio::spawn(
-                builder.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
-            );
-        }
+        let answer = move |request, remote| page.clone().respond(request, remote);
+        admin::serve(listener, TaskTracker::new(), answer).await;
     }
 
-    pub(super) fn sidecar_url(&self) -> Url {
+    fn is_guarded(&self) -> bool {
+        self.server.site.load().auth.methods().is_some()
+    }
+
+    fn sidecar_url(&self) -> Url {
         local_url(self.sidecar, self.server.site.load().tls.is_some())
     }
 
-    async fn respond(&self, request: Request<Incoming>, peer: Arc<Peer>) -> Response<Body> {
+    async fn respond(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        remote: SocketAddr,
+    ) -> Response<Body> {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
         let name = if path == "/" { "index.html" } else { path.trim_start_matches('/') };
         let file = FILES.iter().find(|(known, _)| *known == name && head.method == Method::GET);
-        let answer = match (browser::check(&head, None, true), file) {
+        let mut response = match (browser::check(&head, None, true), file) {
             (Err(_), _) => {
-                Err((StatusCode::FORBIDDEN, "Open the address that was printed.".into()))
+                reply(StatusCode::FORBIDDEN, TEXT, "Open the address that was printed.".into())
             }
-            (Ok(()), Some((name, text))) => {
+            (Ok(()), Some(&(name, text))) => {
                 let label = mime_guess::from_path(name).first_raw().unwrap_or_default();
-                Ok((label, Bytes::from_static(text.as_bytes())))
+                reply(StatusCode::OK, label, text.into())
             }
-            (Ok(()), None) => self
-                .api(&head, body, peer)
-                .await
-                .map(|it| ("application/json", it.to_string().into())),
+            (Ok(()), None) => match self.api(&head, body, remote).await {
+                Ok(answer) => reply(StatusCode::OK, "application/json", answer.to_string()),
+                Err((status, reason)) => reply(status, TEXT, reason),
+            },
         };
-        let (status, (label, content)) = match answer {
-            Ok(answer) => (StatusCode::OK, answer),
-            Err((status, reason)) => (status, ("text/plain; charset=utf-8", reason.into())),
-        };
-        let mut response = Response::new(content.into());
-        *response.status_mut() = status;
-        for (name, value) in GUARDS.into_iter().chain([(CONTENT_TYPE.as_str(), label)]) {
+        for (name, value) in GUARDS {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
         }
         response
@@ -146,7 +139,7 @@ impl Page {
         &self,
         head: &Parts,
         mut body: Incoming,
-        peer: Arc<Peer>,
+        remote: SocketAddr,
     ) -> Result<Value, Refusal> {
         let not_found = || (StatusCode::NOT_FOUND, "There is no such thing here.".to_owned());
         let route = head.uri.path().strip_prefix("/api/").ok_or_else(not_found)?;
@@ -174,14 +167,14 @@ impl Page {
         if self.mistakes().await.is_some() {
             return Err((StatusCode::CONFLICT, "Not sent: the settings have a mistake.".into()));
         }
-        Ok(json!({ "id": self.dispatch(outgoing, peer, body) }))
+        Ok(json!({ "id": self.dispatch(outgoing, remote, body) }))
     }
 
     fn check_key(&self, head: &Parts) -> Result<(), Refusal> {
         let missing = || (StatusCode::FORBIDDEN, format!("The header {KEY_HEADER} is missing."));
         let shown = head.headers.get(KEY_HEADER).ok_or_else(missing)?;
         let is_right = blake3::hash(shown.as_bytes()) == blake3::hash(self.key.as_bytes());
-        if !is_right && self.server.site.load().auth.methods().is_some() {
+        if !is_right && self.is_guarded() {
             let reason = "The sidecar has `auth` set, so open the address with #key= that it prints as it starts.";
             return Err((StatusCode::UNAUTHORIZED, reason.into()));
         }
@@ -229,5 +222,69 @@ impl Page {
     async fn mistakes(&self) -> Option<String> {
         let refresh = self.refresh.clone();
         tokio::task::spawn_blocking(move || refresh()).await.ok().flatten()
+    }
+
+    /// `form` has `protocol`, `skill`, `text`, `data`, `files`, and `after`, the call before.
+    fn chat(&self, form: &Json) -> Result<Outgoing, String> {
+        let text = |key| Some(form.get(key)?.as_str()?.into_owned()).filter(|it| !it.is_empty());
+        let protocol = text("protocol").and_then(|name| Protocol::named(&name));
+        let data = text("data").map(|data| Json::parse(data.into())).transpose();
+        let data = data.map_err(|error| format!("The data is not JSON: {error}"))?;
+        let mut draft = Draft { skill: text("skill"), ..Draft::default() };
+        draft.parts.extend(text("text").map(Part::text).into_iter().chain(data.map(Part::data)));
+        draft
+            .parts
+            .extend(form.get("files").iter().flat_map(Json::items).flat_map(|it| Part::file(&it)));
+        let before = form.get("after").and_then(|id| self.inspector.find(id.to().ok()?));
+        if let Some(turn) =
+            before.as_ref().map(|call| call.lock()).as_ref().and_then(|it| it.turn.as_ref())
+        {
+            let is_paused = turn.ending.as_ref().is_some_and(|ending| ending.state.is_paused());
+            draft.context_id = Some(turn.context_id.clone());
+            draft.task_id = is_paused.then(|| turn.task_id.clone());
+        }
+        let interface = Interface::new(protocol.ok_or("No such protocol.")?, self.sidecar_url());
+        let request = interface.request(Operation::Send(&draft)).map_err(|it| it.to_string())?;
+        let caller = match self.is_guarded() {
+            true => Arc::new(Caller::new("inspector", "inspector")),
+            false => Caller::anonymous(),
+        };
+        Ok(Outgoing { request, caller, again_of: None })
+    }
+
+    /// Gives the id of the new call. Its reply is only recorded.
+    fn dispatch(&self, outgoing: Outgoing, remote: SocketAddr, spent: Incoming) -> u64 {
+        let ticket = self.inspector.ticket(outgoing.again_of);
+        let (mut head, body) = outgoing.request.into_parts();
+        head.extensions.insert(Admitted { caller: outgoing.caller, body });
+        head.extensions.insert(ticket);
+        let (server, local, uploads) = (self.server.clone(), self.sidecar, Tally::default());
+        let peer = Peer { remote, local, is_secure: false, certificate: None, uploads };
+        tokio::spawn(async move {
+            let mut reply =
+                server.respond(&peer, Request::from_parts(head, spent)).await.into_body();
+            while let Some(Ok(_)) = reply.frame().await {}
+        });
+        ticket.id
+    }
+}
+
+impl Recording {
+    fn again(&self) -> Result<Outgoing, String> {
+        let record = self.lock();
+        let kept = record.whole_body.as_ref().zip(record.caller.clone());
+        let (body, caller) = match (kept, record.why_not_again()) {
+            (Some(kept), None) => kept,
+            (_, why) => return Err(why.unwrap_or_default().to_owned()),
+        };
+        let renamed = record.turn.as_ref().and_then(|turn| platform::renamed(body, &turn.task_id));
+        let request = Request::builder().method(&self.method).uri(&self.target);
+        let mut request =
+            request.body(renamed.unwrap_or_else(|| body.clone())).map_err(|it| it.to_string())?;
+        request.headers_mut().clone_from(&record.headers);
+        for name in [CONTENT_LENGTH, CONTENT_ENCODING] {
+            request.headers_mut().remove(name);
+        }
+        Ok(Outgoing { request, caller, again_of: Some(self.id) })
     }
 }

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::excerpt::{Censor, Excerpt};
-use super::record::{Origin, Record, Recording, StepRecord, Traffic};
+use super::record::{Record, Recording, StepRecord, Traffic};
 use crate::mapping::{Secrets, spec};
 use crate::protocol::client::{Refusal, method_of};
 use crate::task::State;
@@ -23,7 +23,10 @@ impl Recording {
         let turn = record.turn.as_ref();
         let ending = turn.and_then(|turn| turn.ending.as_ref());
         let variable = |(name, value): &(String, Excerpt)| json!([name, value.view(&censor)]);
-        let step = |StepRecord { name, rules, hits }: &StepRecord| json!({ "name": name, "rules": rules.iter().map(rule).collect::<Vec<_>>(), "hits": hits });
+        let step = |StepRecord { name, rules, hits }: &StepRecord| {
+            let rules: Vec<_> = rules.iter().map(rule).collect();
+            json!({ "name": name, "rules": rules, "hits": hits })
+        };
         let refusal = record.refusal().map(|reason| Excerpt::of(reason.as_bytes()));
         let said = ending.map(|ending| &ending.said).or(refusal.as_ref());
         let output = record.output.items().map(|item| match item {
@@ -80,7 +83,6 @@ impl Recording {
             (None, Some(_)) if record.refusal().is_some() => "refused",
             (None, Some(_)) => "answered",
         };
-        let again = if let Origin::Again(id) = self.origin { Some(id) } else { None };
         json!({
             "id": self.id,
             "revision": record.revision,
@@ -91,8 +93,7 @@ impl Recording {
             "skill": turn.map(|turn| &turn.skill),
             "protocol": turn.map(|turn| turn.protocol),
             "duration": if turn.is_some() { ending.map(|it| it.at) } else { record.ended.map(|(at, _)| at) },
-            "fromChat": matches!(self.origin, Origin::Chat),
-            "againOf": again,
+            "againOf": self.again_of,
         })
     }
 }

@@ -23,7 +23,6 @@
  * @property {string | null} skill
  * @property {string | null} protocol
  * @property {number | null} duration
- * @property {boolean} fromChat
  * @property {number | null} againOf
  *
  * @typedef {object} Detail
@@ -45,7 +44,7 @@
  * @property {boolean} hungUp
  * @property {number} age
  *
- * @typedef {{id: string, description: string, inputModes: string[], examples?: string[]}} CardSkill
+ * @typedef {{id: string, description: string, inputModes: string[]}} CardSkill
  * @typedef {{name: string, description: string, version: string, skills: CardSkill[]}} Card
  *
  * @typedef {object} Status
