@@ -161,7 +161,7 @@ impl Card {
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("public, max-age=300"));
         headers.insert(VARY, HeaderValue::from_static(self.address.varies_with()));
         headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("etag"));
-        let built = httpdate::fmt_http_date(self.built.into());
+        let built = self.built.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
         for (name, value) in [(ETAG, tag), (LAST_MODIFIED, built)] {
             headers.extend(value.try_into().ok().map(|value: HeaderValue| (name, value)));
         }

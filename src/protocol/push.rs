@@ -14,6 +14,8 @@ use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::{Host, Position, Url};
 
@@ -33,7 +35,8 @@ const MAX_SIZE: usize = 16 * 1024;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const ATTEMPTS: u32 = 9;
 
-const LAST_DELIVERIES: Duration = Duration::from_secs(3);
+/// Enough for the attempt that is under way, and then one with the newest state.
+const LAST_DELIVERIES: Duration = TIMEOUT.saturating_mul(2);
 
 /// Every notification holds the whole task, so the oldest can go when this many wait.
 const MAX_WAITING: usize = 8;
@@ -55,6 +58,7 @@ pub struct Webhooks {
     queues: Mutex<Queues>,
     all: Share,
     work: TaskTracker,
+    stopping: CancellationToken,
 }
 
 /// A task's id and its webhook's.
@@ -93,13 +97,16 @@ impl Webhooks {
             queues: Mutex::default(),
             all: Share::new(MEMORY, REQUESTS),
             work: TaskTracker::new(),
+            stopping: CancellationToken::new(),
         })
     }
 
-    /// Gives the notifications that still wait a last, short while.
+    /// What still waits would be lost, so pauses are cut short and a state that fails gives way to
+    /// a newer one.
     pub async fn finish(&self) {
+        self.stopping.cancel();
         self.work.close();
-        if tokio::time::timeout(LAST_DELIVERIES, self.work.wait()).await.is_err() {
+        if timeout(LAST_DELIVERIES, self.work.wait()).await.is_err() {
             tracing::warn!(webhooks = self.work.len(), "stopping with notifications undelivered");
         }
     }
@@ -165,7 +172,7 @@ impl Webhooks {
 
     async fn drain(self: Arc<Self>, key: Key) {
         while let Some(notification) = self.take(&key) {
-            self.deliver(&key.0, &notification).await;
+            self.deliver(&key, &notification).await;
         }
     }
 
@@ -178,7 +185,7 @@ impl Webhooks {
         next
     }
 
-    async fn deliver(&self, task: &str, notification: &Notification) {
+    async fn deliver(&self, key: &Key, notification: &Notification) {
         let Notification { destination, body, server, .. } = notification;
         for attempt in 1..=ATTEMPTS {
             let permits = (server.requests.acquire().await, self.all.requests.acquire().await);
@@ -186,12 +193,24 @@ impl Webhooks {
                 return;
             };
             drop(permits);
-            if !error.may_pass || attempt == ATTEMPTS {
-                let (server, reason) = (destination.server(), error.reason);
+            if !error.may_pass || attempt == ATTEMPTS || self.must_give_way(key) {
+                let (task, server, reason) = (&key.0, destination.server(), error.reason);
                 return tracing::warn!(task, server, attempt, "gave up on a webhook: {reason}");
             }
-            tokio::time::sleep(FIRST_PAUSE * (1 << (attempt - 1))).await;
+            let pause =
+                self.stopping.run_until_cancelled(sleep(FIRST_PAUSE * (1 << (attempt - 1))));
+            tokio::join!(pause, sleep(FIRST_PAUSE));
         }
+    }
+
+    /// The newest state holds all that those before it do, so at a shutdown only it is kept.
+    fn must_give_way(&self, key: &Key) -> bool {
+        let mut queues = self.queues.lock();
+        let queue = queues.by_webhook.get_mut(key).filter(|_| self.stopping.is_cancelled());
+        queue.is_some_and(|Queue { waiting, .. }| {
+            waiting.drain(..waiting.len().saturating_sub(1));
+            !waiting.is_empty()
+        })
     }
 }
 
@@ -302,23 +321,20 @@ impl Destination {
         *request.uri_mut() = self.path.clone().into();
         *request.headers_mut() = self.headers.clone();
 
-        let (reason, may_pass) =
-            match tokio::time::timeout(TIMEOUT, Client::new(origin).send(request)).await {
-                Ok(Ok(reply)) if reply.status().is_success() => return Ok(()),
-                Ok(Ok(reply)) => {
-                    let status = reply.status();
-                    let is_busy = matches!(
-                        status,
-                        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
-                    );
-                    (format!("it answered {status}"), is_busy || status.is_server_error())
-                }
-                Ok(Err(SendError::NotAllowed)) => {
-                    ("its address is not public, and push.allow does not list it".to_owned(), false)
-                }
-                Ok(Err(error)) => (error.to_string(), true),
-                Err(_) => ("it did not answer in time".to_owned(), true),
-            };
+        let (reason, may_pass) = match timeout(TIMEOUT, Client::new(origin).send(request)).await {
+            Ok(Ok(reply)) if reply.status().is_success() => return Ok(()),
+            Ok(Ok(reply)) => {
+                let status = reply.status();
+                let is_busy =
+                    matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
+                (format!("it answered {status}"), is_busy || status.is_server_error())
+            }
+            Ok(Err(SendError::NotAllowed)) => {
+                ("its address is not public, and push.allow does not list it".to_owned(), false)
+            }
+            Ok(Err(error)) => (error.to_string(), true),
+            Err(_) => ("it did not answer in time".to_owned(), true),
+        };
         Err(Undelivered { reason, may_pass })
     }
 }

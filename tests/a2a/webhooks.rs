@@ -183,6 +183,22 @@ async fn a_shutdown_delivers_the_last_state_first() {
 }
 
 #[tokio::test]
+async fn a_shutdown_does_not_leave_the_result_behind_a_long_pause() {
+    let results = AtomicUsize::new(0);
+    let webhook = Agent::start(move |request| match state(&request.json()["task"]) {
+        "COMPLETED" if results.fetch_add(1, Ordering::SeqCst) > 0 => ok(),
+        _ => ok().status(503),
+    })
+    .await;
+    let (_agent, mut sidecar) = start(ALLOW).await;
+    send(&sidecar, calling(&webhook.url, say(json!([{"answer": "hi"}])))).await;
+    webhook.called(4).await;
+    sidecar.signal(Signal::TERM);
+    assert!(sidecar.exited().await.success());
+    assert_eq!(states(&webhook).last_chunk().unwrap(), &["WORKING", "COMPLETED", "COMPLETED"]);
+}
+
+#[tokio::test]
 async fn a_task_cut_off_by_a_crash_is_posted_as_failed() {
     let ((_agent, sidecar), webhook) = (start(ALLOW).await, Agent::replying(ok()).await);
     send(&sidecar, calling(&webhook.url, say(json!(["wait"])))).await;
