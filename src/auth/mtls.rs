@@ -4,13 +4,18 @@
 //! the handshake's check is not enough.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use rustls::pki_types::{CertificateDer, DnsName, UnixTime};
+use rustls::CertificateError::ExpiredContext;
+use rustls::Error::InvalidCertificate;
+use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::ClientCertVerifier;
-use x509_parser::extensions::GeneralName;
+use webpki::EndEntityCert;
 
 use super::cache::Cache;
 use super::{Method, Names, Pass, Policy, Refusal, now};
+
+const UNREADABLE: &str = "the client certificate cannot be read";
 
 pub struct Mtls {
     verifier: Arc<dyn ClientCertVerifier>,
@@ -33,14 +38,8 @@ impl Mtls {
         let (pass, expiry) = match self.seen.get(der) {
             Some(seen) => seen,
             None => {
-                self.verifier.verify_client_cert(der, intermediates, UnixTime::now()).map_err(
-                    |error| {
-                        Refusal::unauthorized(format!(
-                            "tls.client_ca no longer vouches for the client: {error}"
-                        ))
-                    },
-                )?;
-                let (name, expiry) = read(der)?;
+                let expiry = self.verify(der, intermediates)?;
+                let name = name_in(der)?;
                 let pass = policy.vouched_for(Method::Mtls, "", &name, self.allowed.as_ref())?;
                 self.seen.insert(der, (pass.clone(), expiry));
                 (pass, expiry)
@@ -51,26 +50,36 @@ impl Mtls {
         }
         Ok(pass)
     }
+
+    /// Gives the certificate's expiry, which rustls tells only when it refuses one for its age.
+    fn verify(
+        &self,
+        der: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+    ) -> Result<i64, Refusal> {
+        let at = |time| self.verifier.verify_client_cert(der, intermediates, time);
+        at(UnixTime::now()).map_err(|error| {
+            Refusal::unauthorized(format!(
+                "tls.client_ca no longer vouches for the client: {error}"
+            ))
+        })?;
+        match at(UnixTime::since_unix_epoch(Duration::MAX)) {
+            Err(InvalidCertificate(ExpiredContext { not_after, .. })) => {
+                Ok(not_after.as_secs() as i64 * 1000)
+            }
+            _ => Err(UNREADABLE.into()),
+        }
+    }
 }
 
-fn read(der: &[u8]) -> Result<(String, i64), &'static str> {
-    const UNREADABLE: &str = "the client certificate cannot be read";
-    let (_, certificate) = x509_parser::parse_x509_certificate(der).or(Err(UNREADABLE))?;
-    let names = certificate.subject_alternative_name().or(Err(UNREADABLE))?;
-    let names = names.iter().flat_map(|names| &names.value.general_names);
-    let mut spiffe_ids = names.clone().filter_map(|name| match name {
-        GeneralName::URI(uri) if uri.starts_with("spiffe://") => Some(*uri),
-        _ => None,
-    });
-    let mut hosts = names.filter_map(|name| match name {
-        GeneralName::DNSName(host) if DnsName::try_from(*host).is_ok() => Some(*host),
-        _ => None,
-    });
-    let name = match (spiffe_ids.next(), spiffe_ids.next(), hosts.next()) {
-        (_, Some(_), _) => return Err("the client certificate has more than one SPIFFE id"),
-        (Some(id), ..) => id.to_owned(),
-        (.., Some(host)) => host.to_ascii_lowercase(),
-        _ => return Err("the client certificate has no SPIFFE id or DNS name in subjectAltName"),
-    };
-    Ok((name, certificate.validity().not_after.timestamp().saturating_mul(1000)))
+fn name_in(der: &CertificateDer<'_>) -> Result<String, &'static str> {
+    let certificate = EndEntityCert::try_from(der).or(Err(UNREADABLE))?;
+    let mut spiffe_ids = certificate.valid_uri_names().filter(|uri| uri.starts_with("spiffe://"));
+    let mut hosts = certificate.valid_dns_names().filter(|host| !host.starts_with('*'));
+    match (spiffe_ids.next(), spiffe_ids.next(), hosts.next()) {
+        (_, Some(_), _) => Err("the client certificate has more than one SPIFFE id"),
+        (Some(id), ..) => Ok(id.to_owned()),
+        (.., Some(host)) => Ok(host.to_ascii_lowercase()),
+        _ => Err("the client certificate has no SPIFFE id or DNS name in subjectAltName"),
+    }
 }
