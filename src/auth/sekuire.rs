@@ -215,10 +215,8 @@ mod tests {
     async fn handshakes_and_sessions_expire() {
         let store =
             Store::new(Memory::new(Retention { age: Duration::from_secs(60), size: 1 << 20 }));
-        let address = ([127, 0, 0, 1], 1).into();
         let peer = Peer {
-            remote: address,
-            local: address,
+            remote: ([127, 0, 0, 1], 1).into(),
             is_secure: false,
             certificate: None,
             uploads: Default::default(),

@@ -7,7 +7,6 @@ use rustls::pki_types::CertificateDer;
 #[derive(Debug)]
 pub struct Peer {
     pub remote: SocketAddr,
-    pub local: SocketAddr,
     pub is_secure: bool,
     /// The client's certificate, whose key it has proved to hold, followed by its chain.
     pub certificate: Option<Vec<CertificateDer<'static>>>,

@@ -93,13 +93,8 @@ async fn open(
     patience: Duration,
 ) -> Option<(Stream, Peer)> {
     let tls = server.site.load().tls.clone();
-    let mut peer = Peer {
-        remote,
-        local: stream.local_addr().ok()?,
-        is_secure: tls.is_some(),
-        certificate: None,
-        uploads: Tally::default(),
-    };
+    let mut peer =
+        Peer { remote, is_secure: tls.is_some(), certificate: None, uploads: Tally::default() };
     let stream = Socket::new(stream, Some(patience)).ok()?;
     let Some(config) = tls else { return Some((Either::Left(stream), peer)) };
     let secure =

@@ -258,8 +258,8 @@ impl Page {
         let (mut head, body) = outgoing.request.into_parts();
         head.extensions.insert(Admitted { caller: outgoing.caller, body });
         head.extensions.insert(ticket);
-        let (server, local, uploads) = (self.server.clone(), self.sidecar, Tally::default());
-        let peer = Peer { remote, local, is_secure: false, certificate: None, uploads };
+        let (server, uploads) = (self.server.clone(), Tally::default());
+        let peer = Peer { remote, is_secure: false, certificate: None, uploads };
         tokio::spawn(async move {
             let mut reply =
                 server.respond(&peer, Request::from_parts(head, spent)).await.into_body();
