@@ -2,7 +2,6 @@
 
 pub(crate) mod browser;
 mod cache;
-mod card_key;
 mod jwks;
 mod jwt;
 mod mtls;
@@ -19,7 +18,6 @@ use http::header::AUTHORIZATION;
 use http::request::Parts;
 use url::Url;
 
-pub use self::card_key::CardKey;
 pub use self::jwks::{FetchedKeys, KeyServer, KeySet};
 pub use self::jwt::{Jwt, KeySource};
 pub use self::mtls::Mtls;
@@ -37,8 +35,6 @@ const FOREIGN: &str =
 pub struct Auth {
     pub door: Door,
     pub policy: Policy,
-    /// Lets callers check who the agent is.
-    pub card_key: Option<Arc<CardKey>>,
 }
 
 pub enum Door {
@@ -118,7 +114,7 @@ impl Auth {
 impl Default for Auth {
     fn default() -> Self {
         let policy = Policy::default();
-        Self { door: Door::Local(policy.anonymous()), policy, card_key: None }
+        Self { door: Door::Local(policy.anonymous()), policy }
     }
 }
 

@@ -184,7 +184,7 @@ impl Source {
             service.add(id, Arc::new(MappedSkill { agent: agent.clone(), mapping }));
         }
         let secrets = agent.secrets.clone();
-        let card = card::build(&settings, &service, &auth, public_url.clone());
+        let card = card::build(&settings, &service, &auth, public_url.clone(), reader, compiler);
         let push = Arc::new(settings.push.build(compiler));
         let passthrough = agent::passthrough(&settings, &base, compiler);
         let defaults = Site::new(service);

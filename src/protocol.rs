@@ -3,6 +3,7 @@
 pub mod a2a;
 pub mod card;
 pub mod client;
+pub mod handshake;
 pub mod platform;
 pub mod push;
 

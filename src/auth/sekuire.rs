@@ -91,9 +91,12 @@ impl Sekuire {
         Ok(())
     }
 
-    /// Nothing unless the nonce is 32 bytes of hex, so that the key signs no other text.
-    pub fn welcome(&self, client_nonce: &str) -> Option<Welcome> {
-        from_hex::<32>(client_nonce).map(|_| Welcome {
+    /// The nonce must be 32 bytes of hex, so that the key signs no other text.
+    pub fn welcome(&self, client_nonce: &str) -> Result<Welcome, Failure> {
+        if from_hex::<32>(client_nonce).is_none() {
+            return Err(Failure::invalid_request("the client's nonce must be 64 hex digits"));
+        }
+        Ok(Welcome {
             nonce: self.nonce(client_nonce, now() / MINUTE),
             signature: hex::encode(self.key.sign(client_nonce.as_bytes())),
             public_key: hex::encode(self.key.public_key()),

@@ -4,7 +4,6 @@ mod jwt;
 mod policy;
 
 use std::fmt;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -18,9 +17,7 @@ use super::Settings;
 use super::mistakes::checked;
 use super::sources::Reader;
 use super::store::Location;
-use crate::auth::{
-    self, Auth, CardKey, Door, FetchedKeys, Ledger, Method, Mtls, Policy, Sekuire, Tokens,
-};
+use crate::auth::{self, Auth, Door, FetchedKeys, Ledger, Method, Mtls, Policy, Sekuire, Tokens};
 use crate::http::tls;
 use crate::mapping::{Compiler, spec};
 use crate::task::Timestamp;
@@ -119,7 +116,7 @@ pub(super) fn build(
             compiler.mistake("this alone keeps nobody out; write `auth: { mtls: true }`")
         });
     }
-    Auth { door, policy, card_key: card_key(settings, reader, compiler) }
+    Auth { door, policy }
 }
 
 fn require_loopback(settings: &Settings, compiler: &mut Compiler<'_>) {
@@ -131,22 +128,6 @@ fn require_loopback(settings: &Settings, compiler: &mut Compiler<'_>) {
             format!("{address} can be reached from other machines, so `auth` must be set; {HOW}");
         compiler.at("listen", |compiler| compiler.mistake(problem));
     }
-}
-
-fn card_key(
-    settings: &Settings,
-    reader: &Reader,
-    compiler: &mut Compiler<'_>,
-) -> Option<Arc<CardKey>> {
-    let pem = reader.read("signing_key", settings.signing_key.as_ref()?, compiler)?;
-    let build = || -> Result<CardKey, Box<dyn std::error::Error>> {
-        let url = settings.public_url.as_ref().ok_or(
-            "set `public_url` too; otherwise anybody could get a signed card for a Host of their own",
-        )?;
-        let jku = [url.trim_end_matches('/'), CardKey::PATH].concat();
-        Ok(CardKey::new(tls::private_key(&pem)?.secret_der(), &jku)?)
-    };
-    checked(build(), "signing_key", compiler).map(Arc::new)
 }
 
 fn required<'a>(

@@ -1,19 +1,22 @@
-use std::sync::Arc;
-
 use url::Url;
 
 use super::Settings;
 use super::agent::parse_url;
+use super::mistakes::checked;
+use super::sources::Reader;
 use crate::auth::{Auth, Methods, Sekuire};
 use crate::engine::Service;
+use crate::http::tls;
 use crate::mapping::Compiler;
-use crate::protocol::card::{Address, Card, Scheme, SchemeKind, Signer};
+use crate::protocol::card::{Address, Card, CardKey, Scheme, SchemeKind};
 
 pub(super) fn build(
     settings: &Settings,
     service: &Service,
     auth: &Auth,
     public_url: Option<Url>,
+    reader: &Reader,
+    compiler: &mut Compiler<'_>,
 ) -> Card {
     let mut card = Card::new(service);
     for skill in &mut card.skills {
@@ -31,7 +34,7 @@ pub(super) fn build(
         },
         has_extended: auth.methods().is_some(),
         schemes: auth.methods().map(schemes).unwrap_or_default(),
-        signer: auth.card_key.clone().map(|key| Arc::new(move |card: &_| key.sign(card)) as Signer),
+        key: key(settings, reader, compiler),
         agent_id: auth.sekuire().map(|sekuire| sekuire.agent_id.clone()),
         ..card
     }
@@ -44,6 +47,18 @@ pub(super) fn public_url(written: &str, compiler: &mut Compiler<'_>) -> Option<U
         compiler.mistake("write only a scheme, a host and a path here, with no query and no user");
     }
     Some(url)
+}
+
+fn key(settings: &Settings, reader: &Reader, compiler: &mut Compiler<'_>) -> Option<CardKey> {
+    let pem = reader.read("signing_key", settings.signing_key.as_ref()?, compiler)?;
+    let build = || -> Result<CardKey, Box<dyn std::error::Error>> {
+        let url = settings.public_url.as_ref().ok_or(
+            "set `public_url` too; otherwise anybody could get a signed card for a Host of their own",
+        )?;
+        let jku = [url.trim_end_matches('/'), CardKey::PATH].concat();
+        Ok(CardKey::new(tls::private_key(&pem)?.secret_der(), &jku)?)
+    };
+    checked(build(), "signing_key", compiler)
 }
 
 /// A2A has no scheme for Sekuire's signatures, so that one is given as its session header.

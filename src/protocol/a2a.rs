@@ -77,7 +77,7 @@ impl Endpoint<'_> {
         if matches!(path, "" | "/" | "/a2a" | "/a2a/") {
             return (head.method == http::Method::POST).then_some(Route::Binding(Binding::JsonRpc));
         }
-        if Card::is_asked_for(&head.method, path) {
+        if self.card.is_asked_for(&head.method, path) {
             return Some(Route::Card);
         }
         #[cfg(feature = "grpc")]

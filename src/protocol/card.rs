@@ -1,8 +1,7 @@
 //! The agent card, computed from the skills and from how the caller reached us.
 
 mod address;
-
-use std::sync::Arc;
+mod key;
 
 use bytes::Bytes;
 use http::header::{
@@ -17,6 +16,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::address::Address;
 use self::address::Base;
+pub use self::key::CardKey;
 use super::a2a::Dialect;
 use crate::engine::Service;
 use crate::http::Body;
@@ -32,7 +32,8 @@ pub struct Card {
     pub schemes: Vec<Scheme>,
     /// Whether a caller with credentials can get a card of the skills that it may use.
     pub has_extended: bool,
-    pub signer: Option<Signer>,
+    /// Only beside a `public_url`, so that the public card is the same for everybody.
+    pub key: Option<CardKey>,
     /// Sekuire's id for the agent.
     pub agent_id: Option<String>,
     pub built: jiff::Timestamp,
@@ -58,9 +59,6 @@ pub enum SchemeKind {
     Header { name: &'static str },
     MutualTls,
 }
-
-/// Gives the `AgentCardSignature` of a 1.0 card that has none yet.
-pub type Signer = Arc<dyn Fn(&Value) -> Option<Value> + Send + Sync>;
 
 impl CardSkill {
     fn output_modes(&self) -> Vec<&str> {
@@ -106,7 +104,7 @@ impl Card {
             skills: skills.collect(),
             schemes: Vec::new(),
             has_extended: false,
-            signer: None,
+            key: None,
             agent_id: None,
             built: jiff::Timestamp::now(),
         }
@@ -118,11 +116,11 @@ impl Card {
     }
 
     /// Clients add the well-known path to whatever URL they were given.
-    pub(super) fn is_asked_for(method: &Method, path: &str) -> bool {
+    pub(super) fn is_asked_for(&self, method: &Method, path: &str) -> bool {
+        let names = ["/.well-known/agent-card.json", "/.well-known/agent.json"];
         matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
-            && ["/.well-known/agent-card.json", "/.well-known/agent.json"]
-                .iter()
-                .any(|name| path.ends_with(name))
+            && (names.iter().any(|name| path.ends_with(name))
+                || (self.key.is_some() && path == CardKey::PATH))
     }
 
     pub fn respond(&self, head: &Parts) -> Response<Body> {
@@ -148,7 +146,11 @@ impl Card {
 
     fn fill(&self, response: &mut Response<Body>, head: &Parts) {
         let dialect = Dialect::named(head).ok().flatten().unwrap_or(Dialect::V03);
-        let body = Bytes::from(self.render(head, dialect, None).to_string());
+        let document = match &self.key {
+            Some(key) if head.uri.path().ends_with(CardKey::PATH) => key.key_set(),
+            _ => self.render(head, dialect, None),
+        };
+        let body = Bytes::from(document.to_string());
         let tag = format!("\"{}\"", &blake3::hash(&body).to_hex()[..32]);
         let mut known = head.headers.get_all(IF_NONE_MATCH).iter();
         if known.any(|tags| tags.to_str().is_ok_and(|tags| tags == "*" || tags.contains(&tag))) {
@@ -196,7 +198,8 @@ impl Card {
                 self.schemes.iter().map(|scheme| json!({"schemes": {&scheme.name: {"list": []}}}));
             card["securityRequirements"] = each.collect();
         }
-        if let Some(signature) = self.signer.as_ref().and_then(|sign| sign(&card)) {
+        let sign = if caller.is_some() { CardKey::sign } else { CardKey::sign_public };
+        if let Some(signature) = self.key.as_ref().and_then(|key| sign(key, &card)) {
             card["signatures"] = json!([signature]);
         }
         if dialect != Dialect::V1 {

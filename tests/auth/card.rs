@@ -24,6 +24,8 @@ async fn the_card_offers_each_method_as_an_alternative() {
     assert!(schemes["mtls"]["mtlsSecurityScheme"].is_object());
     assert_eq!(schemes["sekuire"]["apiKeySecurityScheme"]["name"], "x-sekuire-session");
     assert_eq!(card["agentId"], "the-agent");
+    let keys = sidecar.call("GET", "/.well-known/jwks.json").tls(tls_client(&authority, None));
+    assert_eq!(keys.send().await.status, 404);
 }
 
 #[tokio::test]
@@ -39,8 +41,9 @@ async fn a_signed_card_is_the_same_for_every_host_and_every_request() {
         first.text
     );
     for path in ["/.well-known/jwks.json", "/chat/.well-known/jwks.json"] {
-        let keys = sidecar.get(path).await.json;
-        let members: Vec<_> = keys["keys"][0].as_object().unwrap().keys().collect();
+        let keys = sidecar.get(path).await;
+        assert_eq!(keys.headers["access-control-allow-origin"], "*");
+        let members: Vec<_> = keys.json["keys"][0].as_object().unwrap().keys().collect();
         assert_eq!(members, ["crv", "kty", "x", "y", "kid", "alg", "use"]);
     }
 }

@@ -1,5 +1,7 @@
 //! Signs agent cards, as section 8.4 of A2A 1.0 describes.
 
+use std::sync::OnceLock;
+
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::error::Unspecified;
 use aws_lc_rs::rand::SystemRandom;
@@ -11,15 +13,13 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-use super::cache::Cache;
-
 pub struct CardKey {
     key: Key,
     public: Value,
     /// The JWS header, encoded.
     protected: String,
-    /// ECDSA signs differently each time, which would change the card's ETag.
-    signed: Cache<Value>,
+    /// ECDSA signs differently each time, which would change the public card's ETag.
+    public_card: OnceLock<Option<Value>>,
 }
 
 enum Key {
@@ -31,7 +31,7 @@ enum Key {
 impl CardKey {
     pub const PATH: &str = "/.well-known/jwks.json";
 
-    /// `jku` is where [`Self::key_set`] is served. The error says what to write instead.
+    /// `jku` is where the public key is served. The error says what to write instead.
     pub fn new(der: &[u8], jku: &str) -> Result<Self, &'static str> {
         let key = EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_FIXED_SIGNING, der)
             .or_else(|_| EcdsaKeyPair::from_private_key_der(&ECDSA_P384_SHA384_FIXED_SIGNING, der))
@@ -44,23 +44,28 @@ impl CardKey {
         let id = encode(digest(&SHA256, public.to_string().as_bytes()));
         let protected = json!({ "alg": algorithm, "typ": "JOSE", "kid": id, "jku": jku });
         (public["kid"], public["alg"], public["use"]) = (id.into(), algorithm.into(), "sig".into());
-        Ok(Self { key, public, protected: encode(protected.to_string()), signed: Cache::default() })
+        Ok(Self {
+            key,
+            public,
+            protected: encode(protected.to_string()),
+            public_card: OnceLock::new(),
+        })
     }
 
-    pub fn key_set(&self) -> Value {
+    pub(super) fn key_set(&self) -> Value {
         json!({ "keys": [self.public] })
     }
 
     /// The `AgentCardSignature` of a 1.0 card that has none yet.
-    pub fn sign(&self, card: &Value) -> Option<Value> {
+    pub(super) fn sign(&self, card: &Value) -> Option<Value> {
         let payload = serde_json_canonicalizer::to_vec(&without_empty(card)?).ok()?;
-        self.signed.get(&payload).or_else(|| {
-            let message = format!("{}.{}", self.protected, encode(&payload));
-            let signature = self.key.sign(message.as_bytes()).ok()?;
-            let signature = json!({ "protected": self.protected, "signature": signature });
-            self.signed.insert(&payload, signature.clone());
-            Some(signature)
-        })
+        let message = format!("{}.{}", self.protected, encode(payload));
+        let signature = self.key.sign(message.as_bytes()).ok()?;
+        Some(json!({ "protected": self.protected, "signature": signature }))
+    }
+
+    pub(super) fn sign_public(&self, card: &Value) -> Option<Value> {
+        self.public_card.get_or_init(|| self.sign(card)).clone()
     }
 }
 
