@@ -85,8 +85,8 @@ impl Watcher for Inspector {
     fn arrived(&self, request: &mut Request<Incoming>, site: &Site) -> Option<Outlet> {
         let path = request.uri().path();
         let is_noise = matches!(path, "/health" | "/favicon.ico") || path.contains("/.well-known/");
-        // A handshake is all credentials.
-        if is_noise || request.method() == Method::HEAD || path.starts_with("/sekuire/") {
+        // A handshake is all credentials. It may come under the path of `public_url`.
+        if is_noise || request.method() == Method::HEAD || path.contains("/sekuire/") {
             return None;
         }
         let ticket = request.extensions().get().copied();

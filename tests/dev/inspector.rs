@@ -68,7 +68,7 @@ async fn a_request_that_cannot_be_made_still_shows_the_variables() {
 #[tokio::test]
 async fn refused_requests_are_listed_and_probes_are_not() {
     let bench = Bench::start("").await;
-    for path in ["/health", "/.well-known/agent-card.json"] {
+    for path in ["/health", "/.well-known/agent-card.json", "/chat/sekuire/hello"] {
         bench.sidecar.get(path).await;
     }
     for (refused, reason) in [
