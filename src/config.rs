@@ -28,6 +28,7 @@ pub use self::presets::names as preset_names;
 pub use self::settings::Settings;
 use self::sources::Reader;
 pub use self::sources::{Inputs, read_file, read_text};
+pub use self::units::Address;
 use crate::agent::MappedSkill;
 use crate::engine::Service;
 use crate::http::{Budget, Limits};

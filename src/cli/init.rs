@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::discover::{Discovery, spelled};
 use super::options::Options;
 use super::{Error, print, schema};
-use crate::config::{DEFAULT_FILE, Flags};
+use crate::config::{Address, DEFAULT_FILE, Flags};
 
 const SCHEMA_FILE: &str = "a2a-sidecar.schema.json";
 
@@ -43,6 +43,9 @@ impl Init {
         }
         if self.options.agent.is_none() && !Discovery::has_agent_in_environment() {
             return Err("say where the agent listens, as in --agent http://127.0.0.1:8000".into());
+        }
+        if let Some(Err(mistake)) = self.options.listen.clone().map(Address::try_from) {
+            return Err(format!("--listen: {mistake}").into());
         }
         // Nothing listens now, so the address needs no `auth` yet.
         let flags = Flags { listen: Some("127.0.0.1:0".into()), ..self.options.flags() };

@@ -1,5 +1,7 @@
 //! Flags over the environment over the file.
 
+use std::collections::BTreeMap;
+
 use figment::providers::Env;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -57,7 +59,13 @@ pub(super) fn combine(
         merge(&mut written, nested(path, value));
         document.set_outside(path, origin);
     };
-    for (key, text) in Env::prefixed(ENV_PREFIX).split("__").iter() {
+    // Sorted, so that `AUTH=none` never undoes an `AUTH__TOKENS__…` that happens to come first.
+    let variables: BTreeMap<_, _> = Env::prefixed(ENV_PREFIX)
+        .split("__")
+        .iter()
+        .map(|(key, text)| (key.to_string(), text))
+        .collect();
+    for (key, text) in variables {
         let (key, value) = (key.as_str(), from_environment(text));
         let origin = format!("{ENV_PREFIX}{}", key.replace('.', "__").to_uppercase());
         // A shell cannot set a variable with a hyphen in its name.

@@ -37,6 +37,10 @@ pub(super) fn expand(settings: &mut Value, compiler: &mut Compiler<'_>) {
                 check_with(&name, &preset, &requires, &skill["with"], compiler)
             });
             let own = std::mem::replace(skill, preset.into());
+            // Stand-ins, so that a value that is missing is not reported again at each use.
+            for key in requires.as_array().into_iter().flatten().filter_map(Value::as_str) {
+                skill["with"][key] = key.into();
+            }
             merge(skill, own);
         });
     }

@@ -41,6 +41,19 @@ async fn a_short_token_works_and_draws_a_warning() {
 }
 
 #[tokio::test]
+async fn a_token_in_the_environment_wins_over_auth_none_in_either_order() {
+    let launch = Launch::new(&format!("{CHAT}agent: {{ url: 'http://127.0.0.1:1' }}"));
+    let (none, token) = ("A2A_SIDECAR_AUTH=none", "A2A_SIDECAR_AUTH__TOKENS__CI=a-token");
+    for variables in [[none, token], [token, none]] {
+        // `Command` would sort them.
+        let mut check = std::process::Command::new("env");
+        check.args(variables).arg(launch.command().get_program()).args(["check", "--card"]);
+        let card = check.current_dir(launch.path("")).output().unwrap().stdout;
+        assert!(String::from_utf8(card).unwrap().contains("securitySchemes"), "{variables:?}");
+    }
+}
+
+#[tokio::test]
 async fn variables_that_name_no_setting_are_ignored() {
     let agent = Agent::echo().await;
     let launch = Launch::new(CHAT)

@@ -178,6 +178,14 @@ async fn a_preset_needs_no_agent_yet() {
 }
 
 #[tokio::test]
+async fn a_flag_that_is_missing_or_wrong_is_named_once() {
+    let agent = Agent::echo().await;
+    let missing = refusal(&agent.url, &["--preset", "ollama"]).await;
+    assert!(missing.lines().count() == 1 && missing.contains("--with model="), "{missing}");
+    assert_has(&refusal(&agent.url, &["--listen", "anywhere"]).await, "--listen: `anywhere`");
+}
+
+#[tokio::test]
 async fn an_agent_that_is_not_ready_is_named_with_the_cause() {
     let absent = refusal(&format!("http://127.0.0.1:{}", free_port()), &[]).await;
     assert_has(&absent, "Connection refused");
