@@ -3,7 +3,6 @@
 mod frames;
 mod health;
 mod skill;
-mod tap;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,15 +14,17 @@ use url::{Position, Url};
 pub use self::frames::Decoder;
 pub use self::health::Health;
 pub use self::skill::MappedSkill;
-pub use self::tap::Tap;
 use crate::http::{Client, Limits, ReadError, ReplyBody, SendError};
-use crate::mapping::{Outgoing, Secrets};
-use crate::task::{Code, Failure};
+use crate::mapping::{Frame, Outgoing, Reply, Scope, Secrets, Step};
+use crate::task::{Code, Failure, Saved};
 
 /// How long a task waits for an agent that is still starting.
 pub const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 
 const MAX_REDIRECTS: usize = 3;
+
+/// A process that dies may close its connections a moment before its listener.
+const DYING_TIME: Duration = Duration::from_millis(25);
 
 /// The server behind the sidecar.
 pub struct Agent {
@@ -33,6 +34,20 @@ pub struct Agent {
     pub limits: Limits,
     pub health: Health,
     pub secrets: Arc<Secrets>,
+}
+
+/// Sees a turn's traffic with the agent. An observer puts an `Arc<dyn Tap>` into the turn's
+/// extensions. Nothing that it is given has been scrubbed of secrets.
+pub trait Tap: Send + Sync {
+    /// Before its request is made, which may fail.
+    fn entered(&self, step: &Step, scope: &Scope, saved: &Saved);
+
+    fn sent(&self, request: &Outgoing);
+
+    fn replied(&self, reply: &Reply);
+
+    /// `rules` has the positions of those that matched.
+    fn received(&self, frame: &Frame, rules: &[usize]);
 }
 
 impl Agent {
@@ -93,6 +108,16 @@ impl Agent {
             .ok()?;
         (target.origin() == self.url.origin())
             .then(|| target[Position::BeforePath..Position::AfterQuery].parse().ok())?
+    }
+
+    /// A reply with no length and no chunks ends in a close whether it is whole or the agent has
+    /// crashed. What tells the two apart is that the agent is still there.
+    async fn confirm_close(&self) -> Result<(), Failure> {
+        tokio::time::sleep(DYING_TIME).await;
+        self.client.probe().await.map_err(|error| {
+            tracing::warn!(agent = self.address(), "after its reply closed: {error}");
+            Failure::new(Code::AgentError, "the agent stopped, so its reply may be cut short")
+        })
     }
 
     /// The address for the log, without a query that may hold a key.

@@ -45,6 +45,11 @@ impl Decoder {
         self.is_finished = true;
     }
 
+    /// Whether a frame has begun and lacks its line ends, once the whole ones have been taken.
+    pub fn is_mid_frame(&self) -> bool {
+        self.data.is_some() || self.event.is_some() || !self.buffer.trim_ascii().is_empty()
+    }
+
     /// The bytes that are held for a frame that is not yet whole.
     pub fn held(&self) -> usize {
         self.buffer.len()

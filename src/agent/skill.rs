@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use http::header::TRANSFER_ENCODING;
+use hyper::body::Body;
 
 use super::{Agent, Decoder, Tap};
 use crate::http::{Charge, Chunks, MediaType, ReadError, ReplyBody};
 use crate::mapping::spec::Format;
 use crate::mapping::{Ending, Frame, Mapping, Reply, Scope, Step, Syntax};
-use crate::task::{Accepts, Code, Failure, Outcome, Profile, Progress, Saved, Skill, Turn};
+use crate::task::{Accepts, Code, Failure, Json, Outcome, Profile, Progress, Saved, Skill, Turn};
 
 /// A step may be visited twice without a pause, as when a session is made after a 404.
 const MAX_VISITS: u8 = 2;
@@ -18,6 +20,9 @@ const MAX_VISITS: u8 = 2;
 const MAX_REASON: usize = 4096;
 
 const SEVERAL_FRAMES: &str = "the agent streams its reply, and a rule with no `when` would take the first frame for the whole answer; gather the pieces with `append`, and say `when` the stream is done";
+
+const MID_FRAME: &str =
+    "the agent's stream closed in the middle of an event or a line, so the answer may be cut short";
 
 pub struct MappedSkill {
     pub agent: Arc<Agent>,
@@ -154,6 +159,8 @@ impl Walk<'_> {
     ) -> Result<Ending, Failure> {
         let agent = self.agent;
         let (mut head, mut body) = reply.into_parts();
+        let marks_end =
+            body.size_hint().exact().is_some() || head.headers.contains_key(TRANSFER_ENCODING);
         let decoder =
             decoder(step.format, MediaType::of(&head.headers)).filter(|_| head.status.is_success());
         if decoder.is_some() {
@@ -178,7 +185,7 @@ impl Walk<'_> {
         }
         let ending = match decoder {
             Some(decoder) => {
-                let ending = Box::pin(self.stream(step, chunks, decoder, label)).await?;
+                let ending = Box::pin(self.stream(step, chunks, decoder, label, marks_end)).await?;
                 if ending.as_ref().is_some_and(|ending| !ending.is_failure()) {
                     body.let_finish();
                 }
@@ -186,29 +193,39 @@ impl Walk<'_> {
             }
             None => {
                 let bytes = chunks.collect().await.map_err(|error| agent.read_failure(error))?;
+                if !marks_end && reply.status.is_success() && !is_whole(&bytes, label) {
+                    Box::pin(agent.confirm_close()).await?;
+                }
                 self.apply(step, Frame { bytes, ..Frame::default() }, label)?
             }
         };
         ending.ok_or_else(|| step.unended(&self.scope))
     }
 
+    /// `marks_end` is whether HTTP itself would show that the body was cut.
     async fn stream(
         &mut self,
         step: &Step,
         mut chunks: Chunks<'_, &mut ReplyBody>,
         mut decoder: Decoder,
         label: MediaType<'_>,
+        marks_end: bool,
     ) -> Result<Option<Ending>, Failure> {
         // An answer that counts only if the stream turns out to have no more to say.
         let mut only_answer = None;
         loop {
             let chunk = chunks.next().await.map_err(|error| self.agent.read_failure(error))?;
+            let mut is_cut = chunk.is_none() && decoder.is_mid_frame();
             match &chunk {
                 Some(chunk) => decoder.push(chunk),
                 None => decoder.finish(),
             }
             while let Some(frame) = decoder.next_frame() {
                 self.check_size(frame.bytes.len())?;
+                is_cut = is_cut && !is_whole(&frame.bytes, label);
+                if is_cut && !marks_end && !frame.bytes.is_empty() {
+                    break;
+                }
                 match only_answer {
                     Some(_)
                         if matches!(&frame.bytes[..], b"" | b"[DONE]")
@@ -228,12 +245,19 @@ impl Walk<'_> {
                 tokio::task::coop::consume_budget().await;
             }
             self.check_size(decoder.held())?;
-            if chunk.is_none() && only_answer.is_some() {
-                return Ok(only_answer);
+            if is_cut {
+                return Err(Failure::invalid_reply(MID_FRAME));
             }
             if chunk.is_none() {
-                return self.apply(step, Frame { closed: true, ..Frame::default() }, label);
+                break;
             }
+        }
+        if !marks_end {
+            Box::pin(self.agent.confirm_close()).await?;
+        }
+        match only_answer {
+            None => self.apply(step, Frame { closed: true, ..Frame::default() }, label),
+            answer => Ok(answer),
         }
     }
 
@@ -268,6 +292,16 @@ impl Walk<'_> {
             return Err(self.agent.read_failure(ReadError::TooLarge(limit)));
         }
         self.charge.grow_to(frame + answer).map_err(|error| self.agent.read_failure(error.into()))
+    }
+}
+
+/// Whether the content itself shows that nothing is missing from its end.
+fn is_whole(content: &bytes::Bytes, label: MediaType<'_>) -> bool {
+    let text = label.decode(content.clone());
+    match text.trim_ascii() {
+        b"[DONE]" => true,
+        [.., b'}' | b']' | b'"'] => Json::parse(text).is_ok(),
+        _ => false,
     }
 }
 

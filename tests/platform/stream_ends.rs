@@ -60,3 +60,61 @@ async fn a_stream_without_a_pause_can_be_cancelled() {
     sidecar.rpc("CancelTask", json!({ "id": started.json["result"]["task"]["id"] })).send().await;
     eventually("the connection is closed", async || agent.hang_ups() == 1).await;
 }
+
+const UNTIL_CLOSED: &str = r#"
+skills:
+  chat:
+    request: { body: { message: "{{ text }}" } }
+    reply:
+      - { when: event == 'final' or not event and not closed, message: "{{ raw }}" }
+      - { when: "raw != '[DONE]'", append: "{{ body.delta or raw }}" }
+      - { when: closed, done: true }
+"#;
+
+/// With no length and no chunks, as Python's `http.server` writes it.
+fn unmarked(label: &str, body: &str) -> String {
+    format!("HTTP/1.0 200 OK\r\ncontent-type: {label}\r\n\r\n{body}")
+}
+
+#[tokio::test]
+async fn a_stream_that_closes_in_the_middle_of_a_frame_fails() {
+    for marks_end in [true, false] {
+        let agent = Agent::start(move |request| {
+            let body = format!("data: a\n\n{}", request.message());
+            match marks_end {
+                true => Reply::sse().chunk(body),
+                false => Reply::raw(unmarked("text/event-stream", &body)),
+            }
+        })
+        .await;
+        let sidecar = Sidecar::start(&agent, UNTIL_CLOSED).await;
+        for whole in ["data: b\n\n", "data: b\n\ndata: [DONE]", r#"data: {"delta": "b"}"#] {
+            assert_eq!(sidecar.ask(whole).await.message(), "ab", "{whole}");
+        }
+        let cut_final = (!marks_end).then_some("event: final\ndata: b");
+        for cut in
+            ["da", "data: ", "data: b", "data: \"b", "event: more\n"].into_iter().chain(cut_final)
+        {
+            let answer = sidecar.ask(cut).await;
+            assert!(answer.failure(502, "invalid_agent_reply").contains("in the middle"), "{cut}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_only_a_close_ends_counts_if_the_agent_is_still_there() {
+    for (label, body) in [("text/event-stream", "data: half\n\n"), ("text/plain", "half")] {
+        let reply = Reply::raw(unmarked(label, body));
+        let agent = Agent::replying(reply.clone()).await;
+        assert_eq!(Sidecar::start(&agent, UNTIL_CLOSED).await.ask("hi").await.message(), "half");
+
+        let agent = Agent::replying(reply.held()).await;
+        let sidecar = Sidecar::start(&agent, UNTIL_CLOSED).await;
+        let (answer, ()) = tokio::join!(sidecar.ask("hi"), async {
+            agent.called(1).await;
+            agent.stop_listening().await;
+            agent.release(1);
+        });
+        assert!(answer.failure(502, "agent_error").contains("the agent stopped"));
+    }
+}

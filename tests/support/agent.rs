@@ -8,8 +8,8 @@ use std::time::Duration;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
 use super::eventually;
@@ -26,6 +26,7 @@ struct State {
     answer: Box<dyn Fn(&Received) -> Reply + Send + Sync>,
     requests: Mutex<Vec<Received>>,
     gate: Semaphore,
+    deaf: Notify,
     connections: AtomicUsize,
     hang_ups: AtomicUsize,
 }
@@ -192,33 +193,31 @@ impl Agent {
             answer: Box::new(answer),
             requests: Mutex::default(),
             gate: Semaphore::new(0),
+            deaf: Notify::new(),
             connections: 0.into(),
             hang_ups: 0.into(),
         });
+        let tls = tls.map(tokio_rustls::TlsAcceptor::from);
         let (mut serving, shared) = (JoinSet::new(), state.clone());
         serving.spawn(async move {
             let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
+            while let Some(Ok((stream, _))) = tokio::select! {
+                accepted = listener.accept() => Some(accepted),
+                () = shared.deaf.notified() => None,
+            } {
                 let (state, tls) = (shared.clone(), tls.clone());
                 state.connections.fetch_add(1, Ordering::SeqCst);
                 stream.set_nodelay(true).ok();
                 while connections.try_join_next().is_some() {}
                 connections.spawn(async move {
                     match tls {
-                        Some(tls) => {
-                            state
-                                .serve(
-                                    tokio_rustls::TlsAcceptor::from(tls)
-                                        .accept(stream)
-                                        .await
-                                        .ok()?,
-                                )
-                                .await
-                        }
+                        Some(tls) => state.serve(tls.accept(stream).await.ok()?).await,
                         None => state.serve(stream).await,
                     }
                 });
             }
+            drop(listener);
+            connections.join_all().await;
         });
         Self { url, address, state, _serving: serving }
     }
@@ -252,6 +251,13 @@ impl Agent {
     /// Lets this many waiting replies, now or later, go on.
     pub fn release(&self, count: usize) {
         self.state.gate.add_permits(count);
+    }
+
+    /// Refuses new connections, and goes on with those that it has.
+    pub async fn stop_listening(&self) {
+        self.state.deaf.notify_one();
+        let is_refused = async || TcpStream::connect(self.address).await.is_err();
+        eventually("the agent no longer listens", is_refused).await;
     }
 
     pub async fn called(&self, times: usize) {
