@@ -2,6 +2,7 @@
 description: Ask a Dify app
 with:
   inputs: {} # the app's variables
+  time_limit: 1200 # the server's APP_MAX_EXECUTION_TIME, in seconds
   # Added to agent.url, unless that already ends with it.
   prefix: "{{ '' if agent.path is endingwith '/v1' else '/v1' }}"
 health: "{{ with.prefix }}/parameters"
@@ -41,6 +42,9 @@ reply:
     fail: "{{ (body.data.error or 'the answer was cut short, as the workflow was stopped') | lines | first }}"
   - when: body.event == 'human_input_required'
     fail: the workflow is waiting for a form to be filled in, which has to be done in Dify
+  # A chat that Dify stops at its time limit ends like a finished one, but for the time that it took.
+  - when: body.event == 'message_end' and (body.metadata.usage.latency or 0) >= with.time_limit
+    fail: the answer was cut short at Dify's time limit (with.time_limit)
   # The workflow's own result can come after the end of the message.
   - when: body.event == 'message_end'
     note: { has_ended: true }

@@ -26,5 +26,7 @@ reply:
   - append: "{{ body.message.content }}"
   - when: body.done_reason == 'length'
     fail: the answer was cut short (length)
+  - when: body.message.tool_calls
+    fail: the answer was cut short (tool_calls)
   - when: body.done
     done: true

@@ -36,10 +36,23 @@ reply:
     note: { response: "{{ body.response or body }}" }
   - when: notes.response.status in ['incomplete', 'failed', 'cancelled']
     fail: "the answer was cut short ({{ notes.response.incomplete_details.reason or notes.response.status }})"
-  # llama.cpp calls a response completed even when it ran into the limit.
+  - when: notes.response and notes.response.output | default([]) | selectattr('type', 'eq', 'function_call') | first
+    fail: the answer was cut short (function_call)
+  - when: notes.response.status == 'completed' and not answer
+    replace: "{{ notes.response.output | selectattr('type', 'eq', 'message') | map(attribute='content') | map('join_text') | join }}"
+  # llama.cpp calls a response completed even when it ran into this limit, or filled the context.
   - when: with.max_tokens and (notes.response.usage.output_tokens or 0) >= with.max_tokens
     fail: the answer was cut short (max_output_tokens)
-  - when: notes.response.status == 'completed' and answer
-    done: true
+  - when: notes.response.status == 'completed' and headers.server == 'llama.cpp'
+    next: context_size
   - when: notes.response.status == 'completed'
-    message: "{{ notes.response.output | selectattr('type', 'eq', 'message') | map(attribute='content') | map('join_text') | join }}"
+    done: true
+steps:
+  context_size:
+    request: { method: GET, path: "{{ with.prefix }}/models" }
+    reply:
+      # A server with one model takes any name for it.
+      - note: { model: "{{ body.data | selectattr('id', 'eq', with.model | string) | first or body.data[0] }}" }
+      - when: notes.model.meta.n_ctx and notes.response.usage.total_tokens >= notes.model.meta.n_ctx
+        fail: the answer was cut short (the context is full)
+      - done: true

@@ -13,7 +13,7 @@ reply:
     append: "{{ notes.separator }}{{ body.text }}"
   - when: body.buttons or body.image or body.attachment or body.custom
     note: { rich: "{{ ((notes.rich or []) + [body]) | list }}" }
-  # Rasa only logs an exception, so a reply with nothing in it is the one sign of failure.
+  # Rasa only logs an action's exception, so a reply with nothing in it is the one sign of failure.
   - when: closed
     message: "{{ answer }}"
     data: "{{ notes.rich }}"

@@ -110,6 +110,35 @@ async fn a_response_that_used_all_of_its_tokens_is_cut_short_whatever_it_says() 
 }
 
 #[tokio::test]
+async fn a_llama_cpp_response_that_filled_the_context_is_cut_short() {
+    let rig = Rig::preset("openai-responses", "model: any").await;
+    for case in ["llama-server/responses_stream", "llama-server/responses_success"] {
+        let with_context = |size: &str| {
+            let models = edited("llama-server/models", |body| body.replace(":512,", size));
+            rig.will([recorded(case).header("server", "llama.cpp"), models])
+        };
+        assert_eq!(with_context(":45,").say("hi").await.message(), PARIS);
+        assert!(with_context(":44,").error().await.contains("the context is full"));
+    }
+}
+
+#[tokio::test]
+async fn text_before_a_tool_call_is_not_the_answer() {
+    let text = json!({ "type": "message", "content": [{ "text": "Let me look." }] });
+    let message = json!({ "content": "Let me look.", "tool_calls": [{ "function": {} }] });
+    for (name, reply) in [
+        (
+            "openai-responses",
+            json!({ "status": "completed", "output": [text, { "type": "function_call" }] }),
+        ),
+        ("ollama", json!({ "message": message, "done": true, "done_reason": "stop" })),
+    ] {
+        let rig = Rig::preset(name, WITH).await;
+        assert!(rig.will([Reply::json(reply)]).error().await.contains("cut short"), "{name}");
+    }
+}
+
+#[tokio::test]
 async fn the_text_before_the_cut_stays_on_the_failed_task() {
     let rig = Rig::preset("openai", WITH).await;
     let task = rig.replays(&["llama-server/stream"]).send("hi", true).await;

@@ -63,6 +63,7 @@ async fn two_dify_apps_keep_their_own_conversations() {
 #[tokio::test]
 async fn dify_errors_fail_even_after_the_end_of_the_message() {
     let rig = Rig::preset("dify", "").await;
+    let slow = json!({ "usage": { "latency": 1200.4 } });
     let finished = |data| {
         dify(
             dify_says("half")
@@ -79,6 +80,13 @@ async fn dify_errors_fail_even_after_the_end_of_the_message() {
         (dify([json!({ "event": "error", "status": 500, "message": "no quota" })]), "no quota"),
         (finished(json!({ "status": "failed", "error": "node broke" })), "node broke"),
         (finished(json!({ "status": "stopped" })), "cut short"),
+        (
+            dify([
+                dify_says("half")[0].clone(),
+                json!({ "event": "message_end", "metadata": slow }),
+            ]),
+            "time limit",
+        ),
         (dify([json!({ "event": "human_input_required" })]), "waiting for a form"),
         (dify(dify_says("half").into_iter().take(1)), "may be cut short"),
     ] {
