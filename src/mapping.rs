@@ -1,7 +1,7 @@
 //! Templates and reply rules, compiled once. Nothing here does I/O.
 
+mod code;
 mod compile;
-mod condition;
 mod escape;
 mod expression;
 mod jinja;
@@ -11,6 +11,7 @@ mod request;
 mod rule;
 mod scope;
 mod secrets;
+mod shortcut;
 mod slips;
 pub mod spec;
 mod step;
@@ -30,7 +31,7 @@ pub use self::step::{Step, Syntax};
 use crate::task::{Accepts, Failure, Profile};
 
 /// The name of the step that a skill's own `request` and `reply` make.
-pub const START: &str = "start";
+const START: &str = "start";
 
 /// One skill, ready to run.
 pub struct Mapping {

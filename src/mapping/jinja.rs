@@ -21,7 +21,7 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     if let Ok(syntax) = SyntaxConfig::builder().keep_trailing_newline(true).build() {
         environment.set_syntax(syntax);
     }
-    // The built-in `tojson` marks its result as safe, which would switch our escaping off.
+    // Ours keeps a number's digits and leaves a missing value missing.
     environment.add_filter("tojson", |value: minijinja::Value| match export(value) {
         missing if missing.is_missing() => minijinja::Value::UNDEFINED,
         value => value.to_json_string().into(),
@@ -33,6 +33,9 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.add_filter("b64decode", b64decode);
     environment.add_filter("join_text", join_text);
     environment.add_filter("as_url", as_url);
+    // They change how the value is printed; see `Place::asked_by`.
+    environment.add_filter("encode_slashes", |value: minijinja::Value| value);
+    environment.add_filter("keep_slashes", |value: minijinja::Value| value);
     environment.add_function("reject", |reason: String| -> Result<bool, Error> {
         Err(failing(Failure::new(Code::Rejected, reason)))
     });

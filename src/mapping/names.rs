@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use minijinja::context;
 
+use super::code::outside_strings;
 use super::compile::{Compiler, suggestion};
 use super::jinja::{self, ENVIRONMENT};
 use super::scope::Variable;
@@ -63,8 +64,12 @@ impl Compiler<'_> {
         }
         self.check_calls(code);
         needs.constants = has_constants.then(|| {
-            let file = minijinja::Value::from_function(move |path: &str| files.get(path).map_or(minijinja::Value::UNDEFINED, |text| text.as_str().into()));
-            context! { env => minijinja::Value::from_pairs(env), with => jinja::import(self.with.clone()), agent => jinja::import(self.agent.clone()), file }
+            let file = minijinja::Value::from_function(move |path: &str| {
+                files.get(path).map_or(minijinja::Value::UNDEFINED, |text| text.as_str().into())
+            });
+            let (with, agent) =
+                (jinja::import(self.with.clone()), jinja::import(self.agent.clone()));
+            context! { env => minijinja::Value::from_pairs(env), with, agent, file }
         });
         needs
     }
@@ -97,7 +102,8 @@ impl Compiler<'_> {
             let literal = ['\'', '"']
                 .into_iter()
                 .find_map(|quote| rest.strip_prefix(quote)?.split_once(quote));
-            match literal.filter(|(_, after)| after.trim_start().starts_with(')')).map(|(path, _)| (path, self.sources.file(path))) {
+            let literal = literal.filter(|(_, after)| after.trim_start().starts_with(')'));
+            match literal.map(|(path, _)| (path, self.sources.file(path))) {
                 Some((path, Ok(text))) => drop(files.insert(path.to_owned(), text)),
                 Some((_, Err(error))) => self.mistake(error),
                 None => self.mistake("files are read at load, so write the path out, as in `file('/run/secrets/key')`"),
@@ -175,68 +181,4 @@ impl Compiler<'_> {
             }
         }
     }
-}
-
-/// The dotted names that `source` uses, given a way to ask minijinja for them.
-///
-/// minijinja overlooks what is sliced, as in `text[:9]`, and a name that is set from itself, so it
-/// is also asked about a copy that spells those in another way.
-pub(super) fn undeclared(
-    source: &str,
-    ask: impl Fn(&str) -> Result<HashSet<String>, minijinja::Error>,
-) -> Result<HashSet<String>, minijinja::Error> {
-    let mut names = ask(source)?;
-    let copy = printing_assignments(&without_slices(source));
-    if copy != source {
-        names.extend(ask(&copy).unwrap_or_default());
-    }
-    Ok(names)
-}
-
-fn without_slices(source: &str) -> String {
-    let (mut out, mut open) = (String::new(), Vec::new());
-    for character in source.chars() {
-        match (character, open.last_mut()) {
-            ('[', _) => open.push((out.len(), false)),
-            (':', Some((at, is_slice))) => *is_slice |= !out[*at..].contains('{'),
-            (']', _) => {
-                if let Some((at, true)) = open.pop() {
-                    out.replace_range(at.., "[0");
-                }
-            }
-            _ => {}
-        }
-        out.push(character);
-    }
-    out
-}
-
-/// Puts `{{ value }}` before each `{% set name = value %}`.
-fn printing_assignments(source: &str) -> String {
-    let with_value = |piece: &str| {
-        let (literal, tag) = piece.rsplit_once("{%")?;
-        let statement = tag.strip_suffix("%}")?.trim_matches(['-', '+']).trim();
-        let (_, value) = statement.strip_prefix("set ")?.split_once('=')?;
-        Some(format!("{literal}{{{{ {value} }}}}{{%{tag}"))
-    };
-    source
-        .split_inclusive("%}")
-        .map(|piece| with_value(piece).unwrap_or_else(|| piece.to_owned()))
-        .collect()
-}
-
-/// The characters of code, with their positions, but of each string only its opening quote.
-pub(super) fn outside_strings(code: &str) -> impl Iterator<Item = (usize, char)> {
-    let (mut quote, mut is_escaped) = (None, false);
-    let keep = move |&(_, c): &(usize, char)| {
-        let was_inside = quote.is_some();
-        match quote {
-            None if c == '\'' || c == '"' => quote = Some(c),
-            Some(open) if c == open && !is_escaped => quote = None,
-            _ => {}
-        }
-        is_escaped = c == '\\' && !is_escaped;
-        !was_inside
-    };
-    code.char_indices().filter(keep)
 }

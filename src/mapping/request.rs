@@ -13,7 +13,7 @@ use super::escape::{NOT_IN_URL, Place};
 use super::multipart::Multipart;
 use super::scope::{Scope, Variable};
 use super::spec::{self, Fields};
-use super::template::Template;
+use super::template::{Name, Template};
 use super::value::Value;
 use crate::task::{Code, Failure, Kind, ToJson, Writer};
 
@@ -182,9 +182,7 @@ fn uri(base: &Url, path: &str, query: &str) -> Result<Uri, (Code, &'static str)>
             utf8_percent_encode(path.trim_start_matches('/'), NOT_IN_URL)
         ),
     };
-    if target
-        .split('/')
-        .any(|segment| matches!(&*percent_decode_str(segment).decode_utf8_lossy(), "." | ".."))
+    if percent_decode_str(&target).decode_utf8_lossy().split('/').any(|it| matches!(it, "." | ".."))
     {
         return Err((Code::InvalidRequest, "has a `.` or `..` segment"));
     }
@@ -346,7 +344,7 @@ impl Compiler<'_> {
 }
 
 fn multipart_field((name, template): (String, Template)) -> (String, Template, bool) {
-    let is_file_form = |key: &super::template::Name| matches!(key, super::template::Name::Fixed(key) if &**key == "bytes");
+    let is_file_form = |key: &Name| matches!(key, Name::Fixed(key) if &**key == "bytes");
     let takes_files = template.any(&mut |expression| expression.names(Variable::Files))
         || matches!(&template, Template::Map(entries) if entries.iter().any(|(key, _)| is_file_form(key)));
     (name, template, takes_files)

@@ -11,7 +11,7 @@ use super::scope::{Scope, Variable};
 use super::spec;
 use super::template::Template;
 use super::value::Value;
-use crate::task::{Answer, Failure, Kind, Outcome, Part, Pause, Progress, Text};
+use crate::task::{Answer, Code, Content, Failure, Kind, Outcome, Part, Pause, Progress, Text};
 
 /// The shortest pause between polls, so that a loop cannot spin.
 const LEAST_PAUSE: Duration = Duration::from_millis(10);
@@ -121,7 +121,7 @@ impl Rule {
             },
             Some(End::Fail(template)) => {
                 let stock = doubt.cloned().unwrap_or_else(|| {
-                    Failure::new(crate::task::Code::AgentError, "the agent reported an error")
+                    Failure::new(Code::AgentError, "the agent reported an error")
                 });
                 Outcome::Failed(Failure {
                     message: reason(template, scope).unwrap_or(stock.message),
@@ -182,9 +182,7 @@ impl Completion {
         let mut answer = Answer { direct: self.direct, ..Answer::default() };
         if let Some(message) = &self.message {
             match part(&message.render(scope)?)? {
-                Some(Part { content: crate::task::Content::Text(text), .. }) => {
-                    answer.text = Some(text)
-                }
+                Some(Part { content: Content::Text(text), .. }) => answer.text = Some(text),
                 data => answer.attachments.extend(data),
             }
         }

@@ -11,7 +11,7 @@ use minijinja::value::Object;
 
 use super::jinja;
 use super::value::Value;
-use crate::task::{Input, Json, JsonError, Part, Progress, Saved, Turn};
+use crate::task::{Content, Input, Json, JsonError, Part, Progress, Saved, Turn};
 
 #[derive(Clone)]
 pub struct Scope {
@@ -232,7 +232,6 @@ impl Scope {
 
 /// As `Part` writes itself, but without a copy of a file's bytes.
 fn part(part: &Part) -> Value {
-    use crate::task::Content;
     let content = match &part.content {
         Content::Text(text) => ("text", Value::Text(text.clone())),
         Content::Data(data) => ("data", Value::Json(data.clone())),

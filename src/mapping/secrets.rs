@@ -28,7 +28,7 @@ impl Secrets {
             return;
         }
         // An agent that repeats the request repeats it as it was escaped.
-        for place in [Place::Text, Place::Json, Place::Form, Place::Xml] {
+        for place in [Place::Text, Place::JsonString, Place::Form, Place::Xml] {
             let mut spelling = String::new();
             if place.escape(secret, &mut spelling).is_ok() && !self.spellings.contains(&spelling) {
                 self.spellings.push(spelling);

@@ -1,6 +1,6 @@
 //! Habits from other languages. Most would load as plain text and give a wrong result.
 
-use super::names::outside_strings;
+use super::code::outside_strings;
 use super::scope::Variable;
 
 /// What to write in place of a string that is another tool's placeholder.

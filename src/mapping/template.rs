@@ -1,15 +1,15 @@
 //! A string or a tree of strings with expressions in it.
 
 mod read;
+mod script;
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use minijinja::{Environment, ErrorKind};
 
+use self::script::Script;
 use super::escape::Place;
-use super::expression::{Expression, Origin};
-use super::names::Needs;
+use super::expression::Expression;
 use super::scope::{Scope, Variable};
 use super::value::Value;
 use crate::task::{Failure, Kind, Text};
@@ -31,28 +31,12 @@ pub(super) enum Template {
 
 pub(super) enum Piece {
     Literal(String),
-    Printed(Expression, Printing),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Printing {
-    Escaped,
-    /// The whole of a header, which is left out when there is no value.
-    Optional,
-    /// Outside the quotes of a JSON text.
-    AsJson,
-    Verbatim,
+    Printed(Expression, Place),
 }
 
 pub(super) enum Name {
     Fixed(Arc<str>),
     Printed(Box<Template>),
-}
-
-pub(super) struct Script {
-    environment: Environment<'static>,
-    origin: Origin,
-    needs: Needs,
 }
 
 impl Template {
@@ -61,7 +45,7 @@ impl Template {
             Self::Constant(value) => Ok(value.clone()),
             Self::Expression(expression) => expression.evaluate(scope),
             Self::Pieces(pieces, place) => print(pieces, *place, scope),
-            Self::Script(script) => script.render(script.needs.context(scope)),
+            Self::Script(script) => script.render(scope),
             Self::List(items) => {
                 let mut values = Vec::with_capacity(items.len());
                 for item in items {
@@ -166,20 +150,6 @@ impl Name {
     }
 }
 
-impl Script {
-    fn render(&self, context: minijinja::Value) -> Result<Value, Failure> {
-        let printed =
-            self.environment.get_template("script").and_then(|script| script.render(context));
-        printed.map(|text| Value::Computed(text.into())).map_err(|error| match error.kind() {
-            ErrorKind::UndefinedError => self.origin.failure(format!(
-                "a value that `{}` prints is missing or null",
-                self.origin.source
-            )),
-            _ => self.origin.error(&error),
-        })
-    }
-}
-
 fn merge(objects: &[Template], scope: &Arc<Scope>) -> Result<Value, Failure> {
     let mut members = IndexMap::new();
     for template in objects {
@@ -201,30 +171,20 @@ fn print(pieces: &[Piece], place: Place, scope: &Arc<Scope>) -> Result<Value, Fa
     // Plain text is joined in its escaped form, since it is most likely on its way into JSON.
     let (mut texts, mut out) = (Vec::new(), String::new());
     for piece in pieces {
-        let (expression, printing) = match piece {
-            Piece::Printed(expression, printing) => (expression, *printing),
-            Piece::Literal(literal) if place == Place::Text => {
-                texts.push(literal.as_str().into());
-                continue;
-            }
-            Piece::Literal(literal) => {
-                out.push_str(literal);
-                continue;
-            }
-        };
-        let value = expression.evaluate(scope)?;
-        match (value.to_text(), printing) {
-            (None, Printing::Optional) => return Ok(Value::Missing),
-            (None, _) => return Err(expression.missing(scope)),
-            (Some(text), _) if place == Place::Text => texts.push(text),
-            (Some(_), Printing::AsJson) => out.push_str(&value.to_json_string()),
-            (Some(text), Printing::Verbatim) => out.push_str(&text.as_str()),
-            (Some(text), Printing::Escaped | Printing::Optional) => {
-                let refuse = |reason| {
+        match piece {
+            Piece::Literal(literal) if place == Place::Text => texts.push(literal.as_str().into()),
+            Piece::Literal(literal) => out.push_str(literal),
+            Piece::Printed(expression, here) => match expression.evaluate(scope)? {
+                // A header that is only this value is left out.
+                value if value.is_absent() && place == Place::Header && pieces.len() == 1 => {
+                    return Ok(Value::Missing);
+                }
+                value if value.is_absent() => return Err(expression.missing(scope)),
+                value if place == Place::Text => texts.extend(value.to_text()),
+                value => here.print(&value, &mut out).map_err(|reason| {
                     expression.origin.failure(format!("`{}` {reason}", expression.origin.source))
-                };
-                place.escape(&text.as_str(), &mut out).map_err(refuse)?;
-            }
+                })?,
+            },
         }
     }
     Ok(if place == Place::Text {

@@ -66,16 +66,6 @@ impl Value {
         }
     }
 
-    /// Whether this is a string with just that content.
-    pub(super) fn spells(&self, word: &str) -> bool {
-        match self {
-            Self::Text(text) => text.as_str() == word,
-            Self::Json(json) => json.as_str().is_some_and(|text| text == word),
-            Self::Computed(value) => value.as_str() == Some(word),
-            _ => false,
-        }
-    }
-
     /// A string as it is, and anything else as JSON. Nothing for missing or null.
     pub(super) fn to_text(&self) -> Option<Text> {
         match self {

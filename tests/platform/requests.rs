@@ -31,23 +31,74 @@ fn pairs(form: &str) -> Vec<(String, String)> {
 }
 
 #[tokio::test]
-async fn text_stays_text_in_a_body_a_path_a_query_and_a_header() {
-    let request = r#"{ path: "/ask/{{ text }}/now", query: { q: "{{ text }}" }, headers: { x-text: "{{ text }}" }, body: { tenant: ours, a: "{{ text }}", b: "Q: {{ text }}" } }"#;
+async fn text_stays_text_in_a_body_a_query_and_a_header() {
+    let request = r#"{ path: "/ask?p={{ text }}", query: { q: "{{ text }}" }, headers: { x-text: "{{ text }}" }, body: { tenant: ours, a: "{{ text }}", b: "Q: {{ text }}" } }"#;
     let (agent, sidecar) = start(request).await;
     for text in HOSTILE {
         sidecar.ask(text).await.result();
         let got = agent.last();
         assert_eq!(got.json(), json!({ "tenant": "ours", "a": text, "b": format!("Q: {text}") }));
-        let (path, query) = got.target.split_once('?').unwrap();
-        assert_eq!(path.split('/').map(decoded).collect::<Vec<_>>(), ["", "ask", text, "now"]);
-        assert_eq!(pairs(query), [("q".into(), text.into())]);
+        let query = got.target.strip_prefix("/ask?").unwrap();
+        assert_eq!(pairs(query), ["p", "q"].map(|name| (name.into(), text.into())));
         assert_eq!(
             (decoded(got.header("x-text").unwrap()), got.header("x-admin")),
             (text.into(), None)
         );
     }
-    sidecar.ask("..").await.failure(400, "invalid_request");
-    assert_eq!(agent.calls(), HOSTILE.len());
+}
+
+#[tokio::test]
+async fn text_is_one_segment_of_a_path_unless_the_mapping_allows_slashes() {
+    for (filter, with_slash) in
+        [("", None), ("| encode_slashes", Some("/a/x%2Fy")), ("| keep_slashes", Some("/a/x/y"))]
+    {
+        for script in ["", "{% if text %}{% endif %}"] {
+            let (agent, sidecar) =
+                start(&format!("{{ path: '/a/{script}{{{{ text {filter} }}}}' }}")).await;
+            for text in HOSTILE.into_iter().filter(|text| !text.contains('/')) {
+                sidecar.ask(text).await.result();
+                let segments: Vec<_> = agent.last().target.split('/').map(decoded).collect();
+                assert_eq!(segments, ["", "a", text]);
+            }
+            agent.take_requests();
+            for text in ["..", "../admin", "x/../../admin"] {
+                sidecar.ask(text).await.failure(400, "invalid_request");
+            }
+            let answer = sidecar.ask("x/y").await;
+            assert_eq!(agent.requests().first().map(|got| &*got.target), with_slash);
+            assert_eq!(answer.text.contains("`text` holds a slash"), with_slash.is_none());
+        }
+    }
+}
+
+#[tokio::test]
+async fn text_stays_text_in_json_that_a_script_writes() {
+    let script = r#"{"tenant": "ours"{% for key in ["a", "b"] %}, "{{ key }}": {{ text }}{% endfor %}, "c": "{% if text %}\"{{ text }}{% endif %}", "d": {{- [text, 1] | tojson }}, "e": {{ text | length > 0 }}, "f": "{{ text | tojson }}", "g": {{ text | tojson | safe }}}"#;
+    let (agent, sidecar) =
+        start(&format!("{{ headers: {{ Content-Type: application/json }}, text: '{script}' }}"))
+            .await;
+    for text in HOSTILE.into_iter().chain(["1", "a\\"]) {
+        sidecar.ask(text).await.result();
+        let (c, f) = (format!("\"{text}"), json!(text).to_string());
+        let expected = json!({
+            "tenant": "ours", "a": text, "b": text, "c": c, "d": [text, 1], "e": true, "f": f, "g": text,
+        });
+        assert_eq!(agent.last().json(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_would_not_be_escaped_just_once_is_a_mistake() {
+    for (request, advice) in [
+        ("path: '/{{ text | urlencode }}'", "escaped twice"),
+        ("path: '{% if text %}{{ text or skill | safe }}{% endif %}'", "put brackets"),
+        ("path: '{% set a %}{{ text }}{% endset %}{{ a | safe }}'", "cannot be escaped"),
+    ] {
+        let launch = Launch::new(&CHAT.replace("path: /chat", request));
+        let launch = launch.env("A2A_SIDECAR_AGENT__URL", "http://127.0.0.1:1");
+        let mistakes = launch.output(&["check"]).await.stderr;
+        assert!(mistakes.contains(advice), "{mistakes}");
+    }
 }
 
 #[tokio::test]

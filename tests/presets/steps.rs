@@ -23,10 +23,10 @@ fn done() -> Reply {
 async fn a_job_is_polled_until_it_is_done() {
     let rig = Rig::new(POLLING).await;
     let busy = Reply::new(503, "text/html", "<p>busy").header("retry-after", "0");
-    rig.will([job("a/b"), running(), busy, running(), running(), done()]);
+    rig.will([job("a?b"), running(), busy, running(), running(), done()]);
     assert_eq!(rig.say("cats").await.message(), "the report");
     assert_eq!(rig.calls()[0], "POST /jobs");
-    assert_eq!(rig.calls()[1..], ["GET /jobs/a%2Fb"; 5]);
+    assert_eq!(rig.calls()[1..], ["GET /jobs/a%3Fb"; 5]);
 
     let failed = Reply::json(json!({ "state": "failed", "reason": "no sources" }));
     assert_eq!(rig.will([job(9007199254740993_u64), failed]).error().await, "no sources");

@@ -104,7 +104,7 @@ skills:
 
 #[tokio::test]
 async fn a_path_gives_what_minijinja_would() {
-    const PATHS: [&str; 7] = [
+    const PATHS: [&str; 8] = [
         "body.a",
         "body.a.b",
         "body.a[0]",
@@ -112,6 +112,7 @@ async fn a_path_gives_what_minijinja_would() {
         "body.a[5]",
         "body.a[0].b",
         "body.a[-1][0]",
+        "body.a[body.zero.0]",
     ];
     // Put into a list and taken out again, it is no longer only a path.
     let both = |path: &str| json!([{ "found": format!("{{{{ {path} }}}}") }, { "found": format!("{{{{ [{path}][0] }}}}") }]);
@@ -122,7 +123,7 @@ async fn a_path_gives_what_minijinja_would() {
     let sidecar = Sidecar::start(&agent, &json!({ "skills": { "a": skill } }).to_string()).await;
     let values = json!([null, false, 0, -1.5, "", "xy", [], ["x"], [[1], { "b": 0 }], [{ "b": "x" }, [2]], {}, { "b": "x" }, { "0": 1 }]);
     for value in values.as_array().unwrap() {
-        let answer = sidecar.post(json!({ "input": { "a": value } })).await;
+        let answer = sidecar.post(json!({ "input": { "a": value, "zero": [0] } })).await;
         for (position, path) in PATHS.iter().enumerate() {
             let pair = &answer.result()["data"][position];
             assert!(pair[0].is_object() && pair[0] == pair[1], "{path} of {value}: {pair}");

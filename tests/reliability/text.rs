@@ -12,7 +12,7 @@ store: memory
 skills:
   json:
     request:
-      path: "/json/x{{ text }}x"
+      path: "/json/x{{ text | replace('.', '-') | encode_slashes }}x"
       query: { q: "{{ text }}" }
       headers: { x-text: "{{ text ~ 'é' }}" }
       body: { whole: "{{ text }}", inside: "<{{ text }}>", computed: "{{ text ~ '' }}", script: "{% if text %}{{ text }}{% endif %}" }
@@ -85,7 +85,7 @@ fn relay(request: &Received) -> Reply {
             );
             assert_eq!(
                 (path.matches('/').count(), percent_decoded(path), form_value(query.as_bytes())),
-                (2, format!("/json/x{text}x"), text.into())
+                (2, format!("/json/x{}x", text.replace('.', "-")), text.into())
             );
             assert_eq!(
                 percent_decoded(std::str::from_utf8(request.headers["x-text"].as_bytes()).unwrap()),

@@ -1,20 +1,16 @@
 //! Reads templates as they are written.
 
-use minijinja::ErrorKind;
 use serde_json::Value as Written;
 
-use super::{Name, Piece, Printing, Script, Template};
+use super::{Name, Piece, Template};
+use crate::mapping::code::{is_one_operand, last_filter};
 use crate::mapping::compile::Compiler;
 use crate::mapping::escape::Place;
-use crate::mapping::expression::{Expression, Origin};
-use crate::mapping::jinja::{self, ENVIRONMENT};
-use crate::mapping::names::{outside_strings, undeclared};
+use crate::mapping::expression::Expression;
+use crate::mapping::jinja::ENVIRONMENT;
 use crate::mapping::slips;
 use crate::mapping::value::Value;
 use crate::task::Json;
-
-/// Instructions that one script may run, which bounds its loops.
-const FUEL: u64 = 5_000_000;
 
 impl Compiler<'_> {
     /// A JSON value whose strings are templates.
@@ -58,28 +54,19 @@ impl Compiler<'_> {
             pieces = vec![(true, code)];
         }
         let is_optional = place == Place::Header && pieces.len() == 1;
-        let (mut compiled, mut is_quoted) = (Vec::new(), false);
+        let (mut compiled, mut here) = (Vec::new(), place);
         for (is_code, text) in pieces {
             if !is_code {
-                is_quoted ^=
-                    text.replace("\\\\", "").replace("\\\"", "").matches('"').count() % 2 == 1;
+                here = here.after(text);
                 compiled.push(Piece::Literal(text.to_owned()));
                 continue;
             }
-            let printing = match text.rsplit_once('|').map(|(_, filter)| filter.trim()) {
-                Some("safe") => Printing::Verbatim,
-                Some("tojson") if place == Place::Json && !is_quoted => Printing::Verbatim,
-                _ if place == Place::Json && !is_quoted => Printing::AsJson,
-                _ if is_optional => Printing::Optional,
-                _ => Printing::Escaped,
-            };
-            if printing == Printing::Verbatim && place != Place::Text && !is_one_operand(text) {
-                self.mistake(format!("in `{}` the filter takes only the last value, and the rest would not be escaped; put brackets around what it is for, as in `(a or b) | tojson`", text.trim()));
+            self.check_last_filter(text, here);
+            let expression = self.expression(text);
+            if is_optional && expression.constant().is_some_and(Value::is_absent) {
+                return Template::Constant(Value::Missing);
             }
-            match self.piece(text, printing, place) {
-                Some(piece) => compiled.push(piece),
-                None => return Template::Constant(Value::Missing),
-            }
+            compiled.push(self.piece(expression, here.asked_by(text)));
         }
         let literals = compiled.iter().map(|piece| {
             if let Piece::Literal(literal) = piece { Some(literal.as_str()) } else { None }
@@ -90,74 +77,36 @@ impl Compiler<'_> {
         }
     }
 
-    /// Nothing if the whole value is to be left out.
-    fn piece(&mut self, source: &str, printing: Printing, place: Place) -> Option<Piece> {
-        let expression = self.expression(source);
-        let Some(value) = expression.constant() else {
-            return Some(Piece::Printed(expression, printing));
-        };
+    fn piece(&mut self, expression: Expression, place: Place) -> Piece {
         let mut literal = String::new();
-        let printed = match (value.to_text(), printing) {
-            (None, Printing::Optional) => return None,
+        let printed = match expression.constant() {
+            None => return Piece::Printed(expression, place),
             // It fails the task only if a `$if` lets it be reached.
-            (None, _) if self.is_conditional => return Some(Piece::Printed(expression, printing)),
-            (None, _) => Err("has no value"),
-            (Some(_), Printing::AsJson) => {
-                Place::Text.escape(&value.to_json_string(), &mut literal)
+            Some(value) if value.is_absent() && self.is_conditional => {
+                return Piece::Printed(expression, place);
             }
-            (Some(text), Printing::Verbatim) => Place::Text.escape(&text.as_str(), &mut literal),
-            (Some(text), _) => place.escape_setting(&text.as_str(), &mut literal),
+            Some(value) if value.is_absent() => Err("has no value"),
+            // A setting may stand for several segments, or none.
+            Some(value) if place == Place::Path => {
+                Place::PathKeepingSlashes.print(value, &mut literal)
+            }
+            Some(value) => place.print(value, &mut literal),
         };
         if let Err(reason) = printed {
-            self.mistake(format!("`{}` {reason}", source.trim()));
+            self.mistake(format!("`{}` {reason}", expression.origin.source));
         }
-        Some(Piece::Literal(literal))
+        Piece::Literal(literal)
     }
 
-    fn script(&mut self, source: &str, place: Place) -> Template {
-        let mut environment = ENVIRONMENT.clone();
-        environment.set_fuel(Some(FUEL));
-        environment.set_formatter(move |out, _, value| {
-            let place = if value.is_safe() { Place::Text } else { place };
-            let text = jinja::export(value.clone()).to_text().ok_or(ErrorKind::UndefinedError)?;
-            let mut escaped = String::new();
-            place.escape(&text.as_str(), &mut escaped).map_err(|_| ErrorKind::BadEscape)?;
-            Ok(out.write_str(&escaped)?)
-        });
-        let compiled = environment.add_template_owned("script", source.to_owned());
-        let ask =
-            |source: &str| Ok(ENVIRONMENT.template_from_str(source)?.undeclared_variables(true));
-        let names = match compiled.and_then(|()| undeclared(source, ask)) {
-            Ok(names) => names,
-            Err(error) => {
-                let advice =
-                    slips::unseen_space(source).unwrap_or("for literal braces write {{ '{{' }}");
-                self.mistake(format!(
-                    "the template is not valid: {}; {advice}",
-                    error.detail().unwrap_or("syntax error")
-                ));
-                return Template::Constant(Value::Missing);
+    pub(super) fn check_last_filter(&mut self, code: &str, place: Place) {
+        let code = code.trim();
+        match (last_filter(code), place) {
+            (_, Place::Text) => {}
+            ("safe", _) | ("tojson", Place::Json) if !is_one_operand(code) => self.mistake(format!("in `{code}` the filter takes only the last value, and the rest would not be escaped; put brackets around what it is for, as in `(a or b) | tojson`")),
+            (filter @ "urlencode", Place::Path | Place::Form) | (filter @ ("e" | "escape"), Place::Xml) => {
+                self.mistake(format!("a value is escaped here anyway, so `{code}` would be escaped twice; remove `| {filter}`"))
             }
-        };
-        let code: Vec<_> = [("{{", "}}"), ("{%", "%}")]
-            .iter()
-            .flat_map(|(open, close)| {
-                source.split(open).skip(1).filter_map(move |rest| rest.split(close).next())
-            })
-            .collect();
-        let needs = self.check_names(&code.join("\n"), names);
-        let script = Script { environment, origin: Origin::new(source, &needs), needs };
-        match script
-            .needs
-            .is_constant()
-            .then(|| script.render(script.needs.constants.clone().unwrap_or_default()))
-        {
-            Some(Ok(value)) => Template::Constant(value),
-            Some(Err(failure)) if !self.is_conditional => {
-                self.mistake(failure.message);
-                Template::Constant(Value::Missing)
-            }
-            _ => Template::Script(Box::new(script)),
+            _ => {}
         }
     }
 
@@ -224,19 +173,6 @@ impl Compiler<'_> {
             None => Name::Printed(Box::new(template)),
         }
     }
-}
-
-/// Whether this is one value and its filters, with no operator outside brackets.
-fn is_one_operand(code: &str) -> bool {
-    let mut depth = 0;
-    let outermost: String = (outside_strings(code).map(|(_, character)| character))
-        .filter(|&character| {
-            depth += i32::from("([{".contains(character)) - i32::from(")]}".contains(character));
-            depth == 0
-        })
-        .collect();
-    let is_plain = |character: char| character.is_alphanumeric() || "_.'\")]}".contains(character);
-    outermost.split('|').all(|piece| piece.trim().chars().all(is_plain))
 }
 
 /// Literal text and expressions, marked by whether each is code. Nothing if the string needs
