@@ -147,6 +147,10 @@ impl Source {
             .and_then(|url| compiler.at("public_url", |compiler| card::public_url(url, compiler)));
         settings.limits.check(compiler);
         let store = store::Location::read(settings.store.as_deref(), reader, compiler);
+        // A manifest that has not been read yet may hold the name.
+        if !(self.ignores_manifest && settings.manifest.is_some()) {
+            store.check_name(&settings, compiler);
+        }
         let auth = auth::build(&settings, &store, &self.auth, reader, compiler);
 
         let base = compiler.at("agent", |compiler| settings.agent.base(reader, compiler));

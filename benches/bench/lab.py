@@ -48,7 +48,7 @@ class Lab:
         if store == "redis":
             port = free_port()
             self._start(["valkey-server", "--bind", HOST, "--port", port, "--save", ""], port, LOAD_CORE, {})
-            store = f"redis://{HOST}:{port}"
+            store, settings = f"redis://{HOST}:{port}", {"name": "Summarizer"} | (settings or {})
         return self.sidecar(({} if store == "sqlite" else {"store": store}) | (settings or {}))
 
     def plain_nginx(self) -> Server:

@@ -31,6 +31,9 @@ const MAX_ENDING: usize = 4;
 /// Endings that people copy from a browser, whatever the server.
 const DOCUMENT_PATHS: [&str; 3] = ["/docs", "/redoc", "/openapi.json"];
 
+/// What frameworks call an app that has no title. Agents of one name share their tasks in Redis.
+const STOCK_TITLES: [&str; 2] = ["FastAPI", "OpenAPI definition"];
+
 /// The way on when nothing is found. Whoever has only the binary has no docs at hand.
 const OWN_MAPPING: &str = r#"a mapping of your own in a2a-sidecar.yaml, as docs/unknown-agents.md explains:
     agent: { url: "http://127.0.0.1:8000" }
@@ -94,6 +97,7 @@ impl Discovery {
 
     pub(super) async fn draft(&self, patience: Duration) -> Result<Draft, Error> {
         let mut draft = self.find(patience).await?;
+        draft.name.take_if(|name| STOCK_TITLES.contains(&name.as_str()));
         // What the user has written of the agent is better than what its server says.
         if self.config.settings.manifest.is_some() {
             (draft.name, draft.description) = (None, None);

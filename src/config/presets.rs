@@ -36,7 +36,11 @@ pub(super) fn expand(settings: &mut Value, compiler: &mut Compiler<'_>) {
             compiler.at("with", |compiler| {
                 check_with(&name, &preset, &requires, &skill["with"], compiler)
             });
-            let own = std::mem::replace(skill, preset.into());
+            let mut own = std::mem::replace(skill, preset.into());
+            // Anything but a map would replace the preset's defaults.
+            if !own["with"].is_object() {
+                own["with"] = Map::new().into();
+            }
             // Stand-ins, so that a value that is missing is not reported again at each use.
             for key in requires.as_array().into_iter().flatten().filter_map(Value::as_str) {
                 skill["with"][key] = key.into();
@@ -65,6 +69,9 @@ fn check_with(
     given: &Value,
     compiler: &mut Compiler<'_>,
 ) {
+    if !given.is_object() && !given.is_null() {
+        return compiler.mistake("write keys and values here, as in { key: value }");
+    }
     let required = requires.as_array().into_iter().flatten().filter_map(Value::as_str);
     let optional = preset
         .get("with")

@@ -19,7 +19,7 @@ use crate::server::Site;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
-    /// The agent's name, for the card.
+    /// The agent's name, for the card. Redis needs one: sidecars of one name share their tasks.
     pub name: Option<String>,
     pub description: Option<String>,
     pub version: Option<String>,
@@ -57,7 +57,11 @@ impl Settings {
     }
 
     pub fn name(&self) -> &str {
-        self.name.as_deref().unwrap_or("agent")
+        self.given_name().unwrap_or("agent")
+    }
+
+    pub(super) fn given_name(&self) -> Option<&str> {
+        self.name.as_deref().filter(|name| !name.trim().is_empty())
     }
 
     pub(super) fn methods(&self) -> Option<&Methods> {

@@ -8,10 +8,10 @@ use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Config;
 use super::mistakes::checked;
 use super::sources::Reader;
 use super::units::{Size, Time};
+use super::{Config, Settings};
 use crate::mapping::Compiler;
 use crate::store::{Memory, Redis, RedisAddress, Retention, Sqlite, Store};
 
@@ -43,6 +43,15 @@ impl Location {
     pub(super) fn read(text: Option<&str>, reader: &Reader, compiler: &mut Compiler<'_>) -> Self {
         let location = text.map_or(Ok(Self::Default), |text| Self::parse(text.trim(), reader));
         checked(location, "store", compiler).unwrap_or(Self::Default)
+    }
+
+    /// The name is all that keeps the agents of one Redis apart.
+    pub(super) fn check_name(&self, settings: &Settings, compiler: &mut Compiler<'_>) {
+        if matches!(self, Self::Redis(_)) && settings.given_name().is_none() {
+            let problem = "sidecars of one name share their tasks in Redis; set `name`, or \
+                           A2A_SIDECAR_NAME, to one that only this agent has";
+            compiler.at("store", |compiler| compiler.mistake(problem));
+        }
     }
 
     /// A mistake never quotes the text, which may hold a password.

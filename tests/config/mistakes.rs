@@ -149,6 +149,30 @@ async fn a_guard_that_would_be_off_unseen_is_a_mistake() {
 }
 
 #[tokio::test]
+async fn an_agent_without_a_name_cannot_use_redis() {
+    let with = |setting: &str| {
+        Launch::new(&format!("store: redis://127.0.0.1:1\n{setting}\n{AGENT}{CHAT}"))
+            .file("sekuire.yml", "project: { name: Bot }")
+    };
+    for unnamed in ["", "name: ''"] {
+        assert_lines(&mistakes(with(unnamed)).await, &[("a2a-sidecar.yaml:1", "set `name`")]);
+    }
+    for named in ["name: Bot", "manifest: sekuire.yml"] {
+        assert_eq!(with(named).output(&["check"]).await.code, Some(0), "{named}");
+    }
+}
+
+#[tokio::test]
+async fn a_with_that_is_no_map_leaves_the_defaults_of_a_preset() {
+    let skill = |keys: &str| Launch::new(&format!("{AGENT}\nskills:\n  a: {{ {keys} }}"));
+    assert_eq!(skill("preset: langserve, with: ").output(&["check"]).await.stderr, "");
+    for (with, advice) in [("", "needs `model`"), ("llama3", "keys and values")] {
+        let found = mistakes(skill(&format!("preset: ollama, with: {with}"))).await;
+        assert_lines(&found, &[("a2a-sidecar.yaml:3", advice)]);
+    }
+}
+
+#[tokio::test]
 async fn a_filter_that_would_unescape_more_than_its_own_value_is_a_mistake() {
     let with = |value: &str| {
         let request = format!(

@@ -71,6 +71,14 @@ skills:
 }
 
 #[tokio::test]
+async fn the_title_that_a_framework_gives_every_app_is_no_name() {
+    let mut document = api(json!({ "/run": post(texts(&["message"]), texts(&["reply"])) }));
+    document["info"]["title"] = json!("FastAPI");
+    let written = init(&described(document, not_found()).await.url, &[]).await.text;
+    assert!(written.contains("path: /run") && !written.contains("name:"), "{written}");
+}
+
+#[tokio::test]
 async fn unclear_fields_are_listed_until_they_are_chosen() {
     let agent = one_route(
         texts(&["left", "right?", "extra"]),

@@ -115,7 +115,7 @@ def test_a_javascript_client_is_served_however_its_json_is_spelled(agent, sideca
 
 def test_a_session_holds_on_every_replica_and_a_request_runs_on_one(agent, sidecar, start, tmp_path):
     valkey, client = start(Valkey(tmp_path)), Sekuire()
-    config = agent.config + client.config
+    config = f"name: Mirror\n{agent.config}{client.config}"
     first, second = (sidecar(f"{config}store: {valkey.url}") for _ in range(2))
     client.connect(first)
     *raced, after_restart, in_outage = client.sign(*['{"input": "hi"}'] * 12)
