@@ -55,40 +55,47 @@ pub(super) fn combine(
         *auth = json!({});
     }
 
-    let mut set = |path: &[&str], value: Value, origin: &str| {
-        merge(&mut written, nested(path, value));
+    let variables = environment(&written);
+    let mut set = |path: Vec<String>, value: Value, origin: &str| {
+        merge(&mut written, nested(&path, value));
         document.set_outside(path, origin);
     };
-    // Sorted, so that `AUTH=none` never undoes an `AUTH__TOKENS__…` that happens to come first.
-    let variables: BTreeMap<_, _> = Env::prefixed(ENV_PREFIX)
-        .split("__")
-        .iter()
-        .map(|(key, text)| (key.to_string(), text))
-        .collect();
-    for (key, text) in variables {
-        let (key, value) = (key.as_str(), from_environment(text));
-        let origin = format!("{ENV_PREFIX}{}", key.replace('.', "__").to_uppercase());
+    for (name, (path, value)) in variables {
+        set(path, value, &name);
+    }
+    if let Some(url) = &flags.agent {
+        set(vec!["agent".into(), "url".into()], json!(url), "--agent");
+    }
+    if let Some(address) = &flags.listen {
+        set(vec!["listen".into()], json!(address), "--listen");
+    }
+    for (name, value) in &flags.headers {
+        set(vec!["agent".into(), "headers".into(), name.clone()], json!(value), "--header");
+    }
+    written
+}
+
+/// The path and the value that each variable sets. Sorted by name, so that `AUTH=none` never
+/// undoes an `AUTH__TOKENS__…` that happens to come first.
+fn environment(file: &Value) -> BTreeMap<String, (Vec<String>, Value)> {
+    let mut variables = BTreeMap::new();
+    for (key, text) in Env::prefixed(ENV_PREFIX).split("__").iter() {
+        let key = key.as_str();
+        let name = format!("{ENV_PREFIX}{}", key.replace('.', "__").to_uppercase());
         // A shell cannot set a variable with a hyphen in its name.
         let key = if key.starts_with("agent.headers.") { &key.replace('_', "-") } else { key };
         let path: Vec<_> = key.split('.').collect();
+        let (value, is_unknown) = match Settings::deserialize(nested(&path, json!(text))) {
+            Ok(_) => (text.into(), false),
+            Err(error) => (list_or_switch(text), error.to_string().starts_with("unknown field")),
+        };
         // Kubernetes sets such names for a Service that is called a2a-sidecar. A misspelling under
         // `auth` would leave a guard off, so that is kept, to be reported.
-        let is_unknown = Settings::deserialize(nested(&path, value.clone()))
-            .is_err_and(|error| error.to_string().starts_with("unknown field"));
         if path[0] != "skills" && (path[0] == "auth" || !is_unknown) {
-            set(&path, value, &origin);
+            variables.insert(name, (as_written(&path, file), value));
         }
     }
-    if let Some(url) = &flags.agent {
-        set(&["agent", "url"], json!(url), "--agent");
-    }
-    if let Some(address) = &flags.listen {
-        set(&["listen"], json!(address), "--listen");
-    }
-    for (name, value) in &flags.headers {
-        set(&["agent", "headers", name], json!(value), "--header");
-    }
-    written
+    variables
 }
 
 /// Maps merge; anything else replaces. figment's own merge sorts keys, and their order counts.
@@ -101,17 +108,31 @@ pub(super) fn merge(base: &mut Value, over: Value) {
     }
 }
 
-fn nested(path: &[&str], value: Value) -> Value {
-    path.iter().rfold(value, |inner, &key| json!({ key: inner }))
+fn nested(path: &[impl AsRef<str>], value: Value) -> Value {
+    path.iter().rfold(value, |inner, key| json!({ key.as_ref(): inner }))
 }
 
-/// Text stays text, so that a token of digits keeps its zeros.
-fn from_environment(text: String) -> Value {
-    match text.as_str() {
-        "true" | "false" => (text == "true").into(),
-        _ if text.starts_with('[') => serde_saphyr::from_str::<Vec<String>>(&text)
-            .map_or_else(|_| text.clone().into(), Value::from),
-        _ => text.into(),
+/// A variable can only say `MY_APP`, and must replace the token of `my-app`, not add a second.
+fn as_written(path: &[&str], mut written: &Value) -> Vec<String> {
+    let plain = |key: &str| key.to_lowercase().replace('-', "_");
+    let spell = |&key: &&str| {
+        let map = written.as_object().filter(|map| !map.contains_key(key));
+        let alike = map.and_then(|map| map.keys().find(|other| plain(other) == plain(key)));
+        let key = alike.map_or(key, String::as_str);
+        written = &written[key];
+        key.to_owned()
+    };
+    path.iter().map(spell).collect()
+}
+
+/// For a setting that does not take text. A list is not YAML, in which `*.svc` would be an alias.
+fn list_or_switch(text: String) -> Value {
+    match text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(items) => (items.split(','))
+            .map(|item| item.trim().trim_matches(['"', '\'']))
+            .filter(|item| !item.is_empty())
+            .collect(),
+        None => text.parse::<bool>().map_or_else(|_| text.into(), Value::from),
     }
 }
 

@@ -47,8 +47,7 @@ impl Document {
         Ok(document)
     }
 
-    pub(super) fn set_outside(&mut self, path: &[&str], origin: &str) {
-        let path = path.iter().map(|&key| key.to_owned()).collect();
+    pub(super) fn set_outside(&mut self, path: Vec<String>, origin: &str) {
         self.places.insert(path, Place::Outside(origin.to_owned()));
     }
 

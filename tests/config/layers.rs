@@ -54,6 +54,31 @@ async fn a_token_in_the_environment_wins_over_auth_none_in_either_order() {
 }
 
 #[tokio::test]
+async fn a_token_in_the_environment_replaces_that_of_the_file_however_its_caller_is_spelled() {
+    let launch = Launch::new(&format!("{CHAT}auth: {{ tokens: {{ My-App: old }} }}"));
+    let launch = launch.env("A2A_SIDECAR_AUTH__TOKENS__MY_APP", "new");
+    let agent = Agent::echo().await;
+    let sidecar = launch.agent(&agent).start().await;
+    for (token, status) in [("old", 401), ("new", 200)] {
+        let call = sidecar.posting(serde_json::json!({ "input": "hi" })).bearer(token);
+        assert_eq!(call.send().await.status, status, "{token}");
+    }
+}
+
+#[tokio::test]
+async fn a_variable_is_a_list_or_a_switch_only_where_the_setting_is_one() {
+    let launch = Launch::new(&format!("{CHAT}agent: {{ url: 'http://127.0.0.1:1' }}"))
+        .env("A2A_SIDECAR_NAME", "[beta]")
+        .env("A2A_SIDECAR_DESCRIPTION", "true")
+        .env("A2A_SIDECAR_TRUST_FORWARDED_HEADERS", "true")
+        .env("A2A_SIDECAR_PUSH__ALLOW", r#"[*.svc.cluster.local, "10.0.0.0/8"]"#);
+    let output = launch.output(&["check", "--card"]).await;
+    assert_eq!(output.stderr, "");
+    let card: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
+    assert!(card["name"] == "[beta]" && card["description"] == "true", "{card}");
+}
+
+#[tokio::test]
 async fn variables_that_name_no_setting_are_ignored() {
     let agent = Agent::echo().await;
     let launch = Launch::new(CHAT)
