@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 use minijinja::value::Object;
 
 use super::jinja;
@@ -177,12 +177,11 @@ impl Scope {
                 .as_ref()
                 .map_or(Value::Missing, |reply| Value::Computed(reply.status.as_u16().into())),
             Variable::Headers => {
-                let headers = self.reply.iter().flat_map(|reply| &reply.headers);
-                Value::Map(
-                    headers
-                        .map(|(name, value)| (name.as_str().into(), text(value.as_bytes())))
-                        .collect(),
-                )
+                let Some(reply) = &self.reply else { return Value::Map(Vec::new()) };
+                let first = |name: &HeaderName| {
+                    Some((name.as_str().into(), text(reply.headers.get(name)?.as_bytes())))
+                };
+                Value::Map(reply.headers.keys().filter_map(first).collect())
             }
             Variable::Body => self.body().cloned().into(),
             Variable::Raw if frame.closed => Value::Missing,

@@ -88,6 +88,13 @@ async fn a_binary_reply_can_leave_as_a_file() {
 }
 
 #[tokio::test]
+async fn a_repeated_header_has_its_first_value_however_it_is_looked_up() {
+    let rules = r#"{ data: ["{{ headers.job }}", "{{ headers['job'] }}"] }"#;
+    let reply = Reply::json(json!({})).header("job", "one").header("job", "two");
+    assert_eq!(result_of(rules, reply).await, json!({ "data": ["one", "one"] }));
+}
+
+#[tokio::test]
 async fn server_sent_events_are_gathered() {
     let stream = Reply::sse()
         .chunk(": hello\r\nevent: token\r\ndata: {\"t\":\r\ndata: \"a\"}\r\n\r\neve")
