@@ -85,9 +85,15 @@ steps:
         fail: "{{ body.__error__.message | lines | first }}"
       - when: with.output != 'messages'
         message: "{{ body[with.output] }}"
-      - note: { last: "{{ body.messages[-1] }}", ending: "{{ notes.last.response_metadata }}" }
-      - when: (notes.ending.finish_reason or notes.ending.stop_reason or notes.ending.done_reason) in ['length', 'max_tokens', 'MAX_TOKENS']
+      - note:
+          last: "{{ body.messages[-1] }}"
+          ending: "{{ notes.last.response_metadata }}"
+          # Each model provider has its own key and words for why it stopped.
+          stop: "{{ notes.ending.finish_reason or notes.ending.stop_reason or notes.ending.stopReason or notes.ending.done_reason or notes.ending.status }}"
+      - when: notes.stop in ['length', 'max_tokens', 'MAX_TOKENS', 'model_context_window_exceeded']
         fail: the answer was cut short (token limit)
+      - when: notes.stop in ['content_filter', 'content_filtered', 'refusal', 'SAFETY', 'RECITATION', 'incomplete']
+        fail: "the answer was cut short ({{ notes.stop }})"
       - when: notes.last and (notes.last.type or notes.last.role) not in ['human', 'user']
         message: "{{ notes.last.content | join_text }}"
         data: "{{ body.structured_response }}"

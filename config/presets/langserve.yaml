@@ -38,8 +38,14 @@ reply:
       ending: "{{ notes.piece.response_metadata }}"
       text: "{{ notes.piece if notes.piece is string else notes.piece.content | join_text if notes.piece.type }}"
     append: "{{ notes.text }}"
-  - when: (notes.ending.finish_reason or notes.ending.stop_reason or notes.ending.done_reason) in ['length', 'max_tokens', 'MAX_TOKENS']
+  # Each model provider has its own key and words for why it stopped.
+  - when: notes.ending
+    note:
+      stop: "{{ notes.ending.finish_reason or notes.ending.stop_reason or notes.ending.stopReason or notes.ending.done_reason or notes.ending.status }}"
+  - when: notes.stop in ['length', 'max_tokens', 'MAX_TOKENS', 'model_context_window_exceeded']
     fail: the answer was cut short (token limit)
+  - when: notes.stop in ['content_filter', 'content_filtered', 'refusal', 'SAFETY', 'RECITATION', 'incomplete']
+    fail: "the answer was cut short ({{ notes.stop }})"
   - when: (event == 'data' or not event) and notes.text is undefined and notes.piece is defined
     note: { object: "{{ notes.piece }}", objects: "{{ (notes.objects or 0) + 1 }}" }
   - when: (event == 'end' or not event) and (answer or not notes.objects)

@@ -29,7 +29,7 @@ reply:
   - append: "{{ body.choices[0].delta.content }}"
   - when: body.choices[0].delta.refusal or body.choices[0].message.refusal
     reject: the model refused to answer
-  - when: body.choices[0].finish_reason in ['length', 'content_filter', 'tool_calls', 'function_call', 'abort', 'error']
+  - when: body.choices[0].finish_reason in ['length', 'model_length', 'content_filter', 'tool_calls', 'function_call', 'abort', 'error']
     fail: "the answer was cut short ({{ body.choices[0].finish_reason }})"
   - when: raw == '[DONE]'
     done: true

@@ -75,16 +75,30 @@ async fn langserve_errors_fail() {
     assert_eq!(rig.replays(&["langserve/stream_error"]).error().await, "Internal Server Error");
     assert!(rig.replays(&["langserve/stream_invalid"]).error().await.contains("valid dictionary"));
     assert!(rig.replays(&["langserve/missing_session"]).error().await.contains("HTTP 500"));
-    assert!(rig.will([at_token_limit("langserve/stream")]).error().await.contains("token limit"));
+    for (reply, reason) in stopped_early("langserve/stream") {
+        assert!(rig.will([reply]).error().await.contains(reason), "{reason}");
+    }
     rig.will([cut("langserve/stream", "event: end")])
         .say("hi")
         .await
         .failure(502, "invalid_agent_reply");
 }
 
-fn at_token_limit(case: &str) -> Reply {
-    let limited = r#""response_metadata":{"finish_reason":"length"}"#;
-    edited(case, |body| body.replace(r#""response_metadata":{}"#, limited))
+/// The recording as it would be if the model had not finished, and what the failure then says.
+fn stopped_early(case: &str) -> [(Reply, &'static str); 4] {
+    [
+        (json!({ "finish_reason": "length" }), "token limit"),
+        (json!({ "stopReason": "max_tokens" }), "token limit"),
+        (json!({ "finish_reason": "content_filter" }), "content_filter"),
+        (json!({ "status": "incomplete" }), "incomplete"),
+    ]
+    .map(|(ending, reason)| {
+        let key = r#""response_metadata":"#;
+        (
+            edited(case, |body| body.replace(&format!("{key}{{}}"), &format!("{key}{ending}"))),
+            reason,
+        )
+    })
 }
 
 fn success() -> Reply {
@@ -121,6 +135,9 @@ async fn langgraph_streams_and_answers_with_the_last_message_of_a_finished_run()
 async fn langgraph_errors_and_unfinished_runs_fail() {
     let rig = Rig::preset("langgraph", "").await;
     let finishing = |result| vec![recorded("langgraph/stream"), success(), result];
+    for (reply, reason) in stopped_early("langgraph/success") {
+        assert!(rig.will(finishing(reply)).error().await.contains(reason), "{reason}");
+    }
     for (replies, reason) in [
         (vec![recorded("langgraph/stream_error")], "agent failed on purpose"),
         (vec![recorded("langgraph/unknown_assistant")], "Invalid assistant"),
@@ -131,7 +148,6 @@ async fn langgraph_errors_and_unfinished_runs_fail() {
         ),
         (vec![events([("updates", json!({ "__interrupt__": [] }))])], "breakpoint"),
         (finishing(recorded("langgraph/error")), "agent failed on purpose"),
-        (finishing(at_token_limit("langgraph/success")), "token limit"),
         (
             finishing(Reply::json(json!({ "messages": [{ "type": "human", "content": "hi" }] }))),
             "added no message",
