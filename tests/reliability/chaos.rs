@@ -12,23 +12,16 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::support::{Agent, Launch, PATIENCE, Received, Reply, Sidecar, eventually};
-use crate::{descriptors, kibibytes};
+use crate::{PLAIN_OR_STREAMED, descriptors, kibibytes};
 
 const CALLERS: usize = 64;
 const ROUNDS: usize = 10;
 
-const CONFIG: &str = r#"
+const SETTINGS: &str = "
 agent: { idle_timeout: 1s }
 limits: { retention: { size: 1MiB } }
 store: tasks.db
-skills:
-  chat:
-    request: { body: { message: "{{ text }}" } }
-    reply:
-      - { when: body.reply, message: "{{ body.reply }}" }
-      - append: "{{ body.delta }}"
-      - { when: "raw == '[DONE]'", done: true }
-"#;
+";
 
 struct Tally {
     calls: Vec<AtomicU8>,
@@ -175,8 +168,8 @@ async fn every_task_gets_its_own_answer_once_and_nothing_grows() {
     });
     // An address of its own, so that no other test takes the port during a restart.
     let mut agent = start_agent("127.0.0.77:0", &tally).await;
-    let sidecar =
-        Launch::new(CONFIG).agent(&agent).env("RUST_LOG", "a2a_sidecar::cli=info").start().await;
+    let launch = Launch::new(&format!("{SETTINGS}{PLAIN_OR_STREAMED}"));
+    let sidecar = launch.agent(&agent).env("RUST_LOG", "a2a_sidecar::cli=info").start().await;
     let at_rest = descriptors(&sidecar);
     let client =
         Client::new(Origin::of(&format!("http://{}", sidecar.address).parse().unwrap()).unwrap());

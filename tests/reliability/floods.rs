@@ -10,22 +10,13 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use crate::support::{Agent, Call, Reply, Sidecar, eventually};
-use crate::{descriptors, kibibytes};
+use crate::{PLAIN_OR_STREAMED, descriptors, kibibytes};
 
 const CAP_KIB: usize = 256 * 1024;
 const BODY: usize = 4 << 20;
 
 /// The limits that docs/limits.md suggests for this cap.
-const CONFIG: &str = r#"
-limits: { body: 4MiB, memory: 48MiB, tasks: 500, connections: 1000 }
-skills:
-  chat:
-    request: { body: { message: "{{ text }}" } }
-    reply:
-      - { when: body.reply, message: "{{ body.reply }}" }
-      - append: "{{ body.delta }}"
-      - { when: "raw == '[DONE]'", done: true }
-"#;
+const LIMITS: &str = "limits: { body: 4MiB, memory: 48MiB, tasks: 500, connections: 1000 }";
 
 fn bomb() -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -50,7 +41,7 @@ async fn start() -> (Agent, Sidecar) {
         },
     })
     .await;
-    let sidecar = Sidecar::start(&agent, CONFIG).await;
+    let sidecar = Sidecar::start(&agent, &format!("{LIMITS}{PLAIN_OR_STREAMED}")).await;
     (agent, sidecar)
 }
 

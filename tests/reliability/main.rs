@@ -13,6 +13,18 @@ mod text;
 
 use proptest::test_runner::{Config, RngSeed};
 
+/// A skill that takes a whole `reply`, or a stream of `delta`s.
+#[cfg(target_os = "linux")]
+const PLAIN_OR_STREAMED: &str = r#"
+skills:
+  chat:
+    request: { body: { message: "{{ text }}" } }
+    reply:
+      - { when: body.reply, message: "{{ body.reply }}" }
+      - append: "{{ body.delta }}"
+      - { when: "raw == '[DONE]'", done: true }
+"#;
+
 /// The same cases in every run, unless `PROPTEST_RNG_SEED` says otherwise.
 fn seeded(cases: u32) -> Config {
     let usual = Config::default();
