@@ -47,7 +47,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     if not arguments.hold:
-        return report(tables, {*chosen, *(row.baseline for row in chosen if row.baseline)}, arguments.seconds)
+        return report(tables, with_baselines(chosen), arguments.seconds)
     if len(chosen) != 1 or not isinstance(chosen[0], LoadRow):
         parser.error(f"--hold needs one row, and not a footprint row; got {', '.join(row.name for row in chosen)}")
     hold(chosen[0], arguments.seconds)
@@ -56,6 +56,15 @@ def main() -> int:
 
 def matches(row: Row, pattern: str) -> bool:
     return fnmatchcase(f"/{row.name}/", f"*/{pattern.strip('/')}/*")
+
+
+def with_baselines(chosen: list[Row]) -> set[Row]:
+    rows = set(chosen)
+    for row in chosen:
+        if isinstance(row, LoadRow) and row.comparison:
+            rows.add(row.comparison.baseline)
+            row.comparison.baseline.rivals.append(row)
+    return rows
 
 
 def report(tables: list[Table], chosen: set[Row], seconds: float) -> int:

@@ -45,7 +45,8 @@ def table() -> Table:
 def _idle(seconds: float) -> list[str]:
     with open_lab(jobs.summary(300, 300)) as lab:
         server = lab.sidecar()
-        Wrk(lab, server, calls.platform(lab.job)).sample()
+        for call in calls.platform, calls.send_message:
+            Wrk(lab, server, call(lab.job)).sample()
         time.sleep(seconds)
         mib = server.resident_mib()
     return [f"{number(mib)} MiB resident", verdict("under 12 MiB", mib < 12)]

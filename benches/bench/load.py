@@ -112,6 +112,10 @@ def in_batches(batch: Callable[[], Tally], seconds: float) -> Tally:
     tallies = [batch()]
     while time.monotonic() < deadline:
         tallies.append(batch())
+    return total(tallies)
+
+
+def total(tallies: list[Tally]) -> Tally:
     return Tally(
         sum(tally.tasks for tally in tallies),
         sum(tally.seconds for tally in tallies),

@@ -1,13 +1,14 @@
 """A row of a table: how it is measured, and how it is judged against another."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 
 from .jobs import Job
 from .lab import Lab, open_lab
-from .load import Load, Tally
+from .load import Load, Tally, total
 
 WARM_UP_SHARE = 0.2
 
@@ -18,10 +19,6 @@ class Row(ABC):
     @abstractmethod
     def cells(self, seconds: float) -> list[str]:
         """Measures the row and gives all its cells but the name."""
-
-    @property
-    def baseline(self) -> "Row | None":
-        return None
 
 
 @dataclass(frozen=True)
@@ -44,11 +41,9 @@ class LoadRow(Row):
     prepare: Callable[[Lab], Load]
     comparison: Comparison | None = None
     chunks: int = 1  # CPU is shown per chunk
-    _measured: tuple[Tally, float] | None = None
-
-    @property
-    def baseline(self) -> Row | None:
-        return self.comparison.baseline if self.comparison else None
+    turn_seconds: float = 0.25
+    rivals: list["LoadRow"] = field(default_factory=list)  # the chosen rows that compare with this one
+    measured: tuple[Tally, float] | None = None  # with the peak memory
 
     @contextmanager
     def checked_load(self) -> Iterator[Load]:
@@ -57,21 +52,44 @@ class LoadRow(Row):
             load.sample()
             yield load
 
-    def measure(self, seconds: float) -> tuple[Tally, float]:
-        """The tally and the peak memory, taken once however many rows compare with it."""
-        if not self._measured:
-            with self.checked_load() as load:
-                load.run(seconds * WARM_UP_SHARE)
-                self._measured = load.run(seconds), load.server.peak_mib()
-        return self._measured
-
     def cells(self, seconds: float) -> list[str]:
-        tally, peak_mib = self.measure(seconds)
-        judged = ["", ""]
-        if self.comparison:
-            judged = self.comparison.judge(tally, self.comparison.baseline.measure(seconds)[0])
+        first = self.comparison.baseline if self.comparison else self
+        if not self.measured:
+            take_turns([first, *first.rivals], seconds)
+        assert self.measured and first.measured
+        tally, peak_mib = self.measured
+        judged = self.comparison.judge(tally, first.measured[0]) if self.comparison else ["", ""]
         figures = [tally.cpu_us / self.chunks, tally.p99_ms, tally.tasks / tally.seconds, peak_mib]
         return [*map(number, figures), *judged]
+
+
+def take_turns(rows: list[LoadRow], seconds: float) -> None:
+    """A shared machine's speed drifts from second to second, so compared rows alternate."""
+    with ExitStack() as labs:
+        contenders = [Contender(labs.enter_context(row.checked_load()), seconds) for row in rows]
+        while all(contender.seconds_left > 0 for contender in contenders):
+            for row, contender in zip(rows, contenders, strict=True):
+                contender.take_turn(min(row.turn_seconds, seconds))
+        for row, contender in zip(rows, contenders, strict=True):
+            row.measured = total(contender.tallies), contender.load.server.peak_mib()
+
+
+class Contender:
+    def __init__(self, load: Load, seconds: float) -> None:
+        load.run(seconds * WARM_UP_SHARE)
+        self.load = load
+        self.seconds_left = seconds
+        self.tallies: list[Tally] = []
+        self._cpu_seconds = load.server.cpu_seconds()
+
+    def take_turn(self, seconds: float) -> None:
+        # What a program puts off until it is idle counts too.
+        put_off = self.load.server.cpu_seconds() - self._cpu_seconds if self.tallies else 0
+        started = time.monotonic()
+        tally = self.load.run(seconds)
+        self.seconds_left -= time.monotonic() - started
+        self._cpu_seconds = self.load.server.cpu_seconds()
+        self.tallies.append(replace(tally, cpu_seconds=tally.cpu_seconds + put_off))
 
 
 def faster_than(baseline: LoadRow, target: float | None = None) -> Comparison:

@@ -1,5 +1,6 @@
 """Every table, with its targets."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -65,9 +66,10 @@ def _send() -> list[Row]:
 
 def _beside_sdk(name: str, job: Job, targets: dict[str, float], chunks: int = 1) -> list[Row]:
     call: Callable[[Job], Call] = calls.send_streaming_message if job.streams else calls.send_message
-    sdk = LoadRow(f"{name}/sdk", job, _wrk(Lab.sdk, call), chunks=chunks)
+    turn = max(LoadRow.turn_seconds, 4 * job.gap * chunks)
+    sdk = LoadRow(f"{name}/sdk", job, _wrk(Lab.sdk, call), None, chunks, turn)
     ours = [
-        LoadRow(f"{name}/{store}", job, _wrk(_on(store), call), faster_than(sdk, target), chunks)
+        LoadRow(f"{name}/{store}", job, _wrk(_on(store), call), faster_than(sdk, target), chunks, turn)
         for store, target in targets.items()
     ]
     return [sdk, *ours]
@@ -160,10 +162,14 @@ def _features() -> list[Row]:
 
 
 def _latency() -> list[Row]:
-    def paced(name: str, start: Callable[[Lab], Server], call: Callable[[Job], Call], target_ms: float | None) -> Row:
-        return LoadRow(f"latency/{name}", SMALL, _wrk(start, call, rate=1000), delay_added_to(direct, target_ms))
+    """Each row runs without a break, in which a store could catch up."""
 
-    direct = LoadRow("latency/agent-alone", SMALL, _wrk(lambda lab: lab.agent, calls.untranslated, rate=1000))
+    def paced(name: str, start: Callable[[Lab], Server], call: Callable[[Job], Call], target_ms: float | None) -> Row:
+        comparison = delay_added_to(direct, target_ms)
+        return LoadRow(f"latency/{name}", SMALL, _wrk(start, call, rate=1000), comparison, turn_seconds=math.inf)
+
+    alone = _wrk(lambda lab: lab.agent, calls.untranslated, rate=1000)
+    direct = LoadRow("latency/agent-alone", SMALL, alone, turn_seconds=math.inf)
     return [
         direct,
         paced("nginx-plain", Lab.plain_nginx, calls.untranslated, None),
