@@ -1,8 +1,10 @@
-//! A store in one SQLite file, for one process.
+//! A store in a SQLite file, for one process.
 
 mod aliases;
 mod batch;
 mod file;
+mod segments;
+mod syncer;
 mod tables;
 mod trim;
 
@@ -32,8 +34,8 @@ impl Sqlite {
         // Unless the signal is handled, a write past a limit on file sizes ends the process.
         let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()));
         let aliases = Arc::new(Aliases::default());
-        let tables = file::open(path, |db| Tables::new(db, aliases.clone()))?;
-        Ok(Self { queue: Queue::start(tables, retention, path), aliases })
+        let tables = file::open(path, retention, aliases.clone())?;
+        Ok(Self { queue: Queue::start(tables, retention), aliases })
     }
 }
 

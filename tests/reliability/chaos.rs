@@ -154,7 +154,8 @@ async fn call_until(client: Client, tally: Arc<Tally>, end: usize) {
 }
 
 fn store_size(sidecar: &Sidecar) -> u64 {
-    std::fs::metadata(sidecar.launch.path("tasks.db")).unwrap().len() / 1024
+    let size = |name| crate::support::size_of_files(&sidecar.launch.path(name));
+    (size("tasks.db") + size("tasks.db-results")) / 1024
 }
 
 #[tokio::test]

@@ -9,16 +9,12 @@ use a2a_sidecar::task::State;
 use futures_util::future::join_all;
 
 use crate::fixture::*;
-use crate::support::eventually;
+use crate::support::{eventually, size_of_files};
 
 fn refusal(path: &Path) -> String {
     let error = Sqlite::open(path, ROOMY).err().expect("it opened").to_string();
     assert!(error.contains(path.to_str().unwrap()), "{error}");
     error
-}
-
-fn size_of_files(folder: &Path) -> u64 {
-    fs::read_dir(folder).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
 }
 
 #[tokio::test(flavor = "multi_thread")]

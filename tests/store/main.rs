@@ -7,6 +7,7 @@ mod crash;
 mod file;
 mod fixture;
 mod redis_url;
+mod segments;
 mod settings;
 mod suite;
 #[path = "../support/mod.rs"]

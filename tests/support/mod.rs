@@ -34,6 +34,14 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     }
 }
 
+/// Of a file, or of all that a folder holds. What is deleted meanwhile counts as nothing.
+pub fn size_of_files(path: &std::path::Path) -> u64 {
+    match std::fs::read_dir(path) {
+        Ok(files) => files.map(|file| size_of_files(&file.unwrap().path())).sum(),
+        Err(_) => path.metadata().map_or(0, |file| file.len()),
+    }
+}
+
 /// A port that was free a moment ago.
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()

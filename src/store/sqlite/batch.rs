@@ -1,12 +1,12 @@
 //! Group commit: the calls that are waiting share one transaction and one trip to another thread.
 
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::{ErrorCode, ffi};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Tables;
+use super::syncer::Syncer;
 use crate::store::{Retention, StoreError};
 
 const MAX_BATCH: usize = 256;
@@ -27,7 +27,6 @@ pub(super) struct Queue(mpsc::UnboundedSender<Box<dyn Job>>);
 struct Worker {
     tables: Tables,
     retention: Retention,
-    path: PathBuf,
     /// When retention was last met, and how much had been written by then.
     trimmed: (Instant, u64),
     /// Whether the last step of retention left more to delete.
@@ -49,12 +48,11 @@ struct Call<F, T> {
 }
 
 impl Queue {
-    pub(super) fn start(tables: Tables, retention: Retention, path: &Path) -> Self {
+    pub(super) fn start(tables: Tables, retention: Retention) -> Self {
         let (sender, jobs) = mpsc::unbounded_channel();
         let worker = Worker {
             tables,
             retention,
-            path: path.to_owned(),
             trimmed: (Instant::now(), 0),
             is_behind: false,
             has_warned: false,
@@ -77,6 +75,7 @@ impl Queue {
 impl Worker {
     async fn serve(mut self: Box<Self>, mut jobs: mpsc::UnboundedReceiver<Box<dyn Job>>) {
         let (mut batch, mut patience) = (Vec::new(), TICK);
+        let mut syncer = Syncer::new(&self.tables.path);
         loop {
             match tokio::time::timeout(patience, jobs.recv_many(&mut batch, MAX_BATCH)).await {
                 Ok(0) => return,
@@ -97,6 +96,7 @@ impl Worker {
             };
             // From here, not from the other thread, where each reply would cost a wake-up.
             batch.drain(..).for_each(Job::reply);
+            syncer.start_if_due(&mut self.tables);
         }
     }
 
@@ -140,7 +140,8 @@ impl Worker {
 
     fn tidy(&mut self, is_idle: bool) -> rusqlite::Result<()> {
         self.is_behind = self.tables.transaction(|tables| tables.trim(self.retention))?;
-        let Tables { db, aliases, .. } = &self.tables;
+        let Tables { db, aliases, segments, .. } = &mut self.tables;
+        segments.sweep(db)?;
         aliases.refresh(db, usize::MAX)?;
         if is_idle && !self.is_behind {
             // Now all of it is on the disk itself, and the next start has no log to replay.
@@ -150,7 +151,7 @@ impl Worker {
     }
 
     fn explain(&self, error: &rusqlite::Error) -> StoreError {
-        let text = format!("{}: {error}", self.path.display());
+        let text = format!("{}: {error}", self.tables.path.display());
         // This is how a quota or a limit on file sizes shows.
         let is_refused = error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_WRITE);
         match error.sqlite_error_code() {

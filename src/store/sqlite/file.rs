@@ -4,11 +4,14 @@ use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, MAIN_DB};
 
-use crate::store::FORMAT;
+use super::segments::Segments;
+use super::{Aliases, Tables};
+use crate::store::{FORMAT, Retention};
 
 /// Marks the file as ours in SQLite's header.
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"A2AS");
@@ -49,25 +52,40 @@ enum Cause {
          upgrade, or set `store` to another path"
     )]
     Newer(i32),
-    #[error("it is damaged; move it away to start with an empty store")]
+    #[error("it is damaged; move it and its `-results` folder away to start with an empty store")]
     Damaged,
+    #[error(
+        "the folder {} with its large results is missing; \
+         bring that too, or make an empty one to go on without them", .0.display()
+    )]
+    Parted(PathBuf),
     #[error("{0}")]
     Other(rusqlite::Error),
 }
 
-pub(super) fn open<T>(
+pub(super) fn open(
     path: &Path,
-    read: impl FnOnce(Connection) -> rusqlite::Result<T>,
-) -> Result<T, OpenError> {
-    (connect(path).and_then(|db| Ok(read(db)?)))
-        .map_err(|cause| OpenError { path: path.to_owned(), cause })
+    retention: Retention,
+    aliases: Arc<Aliases>,
+) -> Result<Tables, OpenError> {
+    let open = || {
+        // SQLite gives some relative names a meaning of their own, such as `:memory:`.
+        let path = std::path::absolute(path)?;
+        let db = connect(&path)?;
+        // SQLite keeps its log beside the target of a link, and the rest belongs there too.
+        let path = fs::canonicalize(path)?;
+        let segments = Segments::new(&path, retention);
+        if !segments.folder.is_dir() && db.prepare("SELECT 1 FROM segments")?.exists([])? {
+            return Err(Cause::Parted(segments.folder));
+        }
+        Ok(Tables::new(db, path, segments, aliases)?)
+    };
+    open().map_err(|cause| OpenError { path: path.to_owned(), cause })
 }
 
 fn connect(path: &Path) -> Result<Connection, Cause> {
-    // SQLite gives some relative names a meaning of their own, such as `:memory:`.
-    let path = std::path::absolute(path)?;
-    create(&path)?;
-    let db = Connection::open(&path)?;
+    create(path)?;
+    let db = Connection::open(path)?;
     if db.is_readonly(MAIN_DB)? {
         return Err(io::Error::other("it is read-only").into());
     }
@@ -84,7 +102,7 @@ fn connect(path: &Path) -> Result<Connection, Cause> {
         _ => return Err(Cause::Foreign),
     };
     // Before the log is made, since SQLite gives it the file's permissions.
-    if let Err(error) = fs::set_permissions(&path, Permissions::from_mode(0o600)) {
+    if let Err(error) = fs::set_permissions(path, Permissions::from_mode(0o600)) {
         tracing::warn!("cannot make {} private to this user: {error}", path.display());
     }
     if is_new {
@@ -113,6 +131,13 @@ fn create(path: &Path) -> Result<(), Cause> {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// A path with more at the end of its name.
+pub(super) fn beside(database: &Path, ending: &str) -> PathBuf {
+    let mut path = database.as_os_str().to_owned();
+    path.push(ending);
+    path.into()
 }
 
 impl From<rusqlite::Error> for Cause {

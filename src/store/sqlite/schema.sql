@@ -11,7 +11,11 @@ CREATE TABLE tasks (
     alias BLOB,
     revision INTEGER NOT NULL,
     size INTEGER NOT NULL,
-    -- Null when it is in `pieces`.
+    -- Null unless the body is in a file of `segments`.
+    segment INTEGER,
+    start INTEGER,
+    digest INTEGER,
+    -- Null when it is there, or in `pieces`.
     body BLOB
 );
 CREATE INDEX tasks_by_context ON tasks (owner, context, updated, state) WHERE listed;
@@ -22,6 +26,15 @@ CREATE INDEX tasks_by_alias ON tasks (alias, updated) WHERE alias IS NOT NULL;
 
 CREATE TABLE pieces (place INTEGER NOT NULL, bytes BLOB NOT NULL);
 CREATE INDEX pieces_by_place ON pieces (place);
+
+CREATE TABLE segments (
+    -- The file's name.
+    id INTEGER PRIMARY KEY,
+    size INTEGER NOT NULL,
+    begun INTEGER NOT NULL,
+    -- The place of its last task.
+    last INTEGER NOT NULL
+);
 
 CREATE TABLE entries (
     key TEXT NOT NULL UNIQUE,

@@ -1,6 +1,7 @@
 //! Reads and writes of the tables in `schema.sql`.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
 
 use super::Aliases;
+use super::segments::{Extent, Segments};
 use crate::store::totals::Totals;
 use crate::store::{Body, Cursor, Listing, Query, Record, Versioned};
 use crate::task::{Owner, State, Timestamp};
@@ -17,6 +19,9 @@ const WORKING: i64 = -2 * PLACES;
 pub(super) const PAUSED: i64 = -PLACES;
 pub(super) const FINISHED: i64 = 0;
 pub(super) const PLACES: i64 = 1 << 61;
+
+/// Above this size, a finished task costs less in a segment.
+const SEGMENT_FROM: usize = 4096;
 
 /// SQLite copies a value twice before it writes it, so a larger body goes in pieces.
 const PIECE_SIZE: usize = 96 * 1024;
@@ -40,6 +45,8 @@ const STATES: [State; 7] = [
 
 pub(super) struct Tables {
     pub(super) db: Connection,
+    pub(super) path: PathBuf,
+    pub(super) segments: Segments,
     pub(super) aliases: Arc<Aliases>,
     /// A count of the bytes written, which only grows.
     pub(super) written: u64,
@@ -60,7 +67,12 @@ pub(super) struct Stored {
 }
 
 impl Tables {
-    pub(super) fn new(db: Connection, aliases: Arc<Aliases>) -> Result<Self> {
+    pub(super) fn new(
+        db: Connection,
+        path: PathBuf,
+        segments: Segments,
+        aliases: Arc<Aliases>,
+    ) -> Result<Self> {
         let mut serial = 0;
         for first in [WORKING, PAUSED, FINISHED] {
             let last: Option<i64> = db
@@ -71,6 +83,8 @@ impl Tables {
         aliases.refresh(&db, ALIASES_AT_START)?;
         Ok(Self {
             db,
+            path,
+            segments,
             aliases,
             written: 0,
             surplus: (0, None),
@@ -96,7 +110,8 @@ impl Tables {
 
     pub(super) fn get(&self, id: &str) -> Result<Option<Bytes>> {
         let place = self.row("SELECT place FROM tasks WHERE id = ?", [id], |row| row.get(0))?;
-        place.map(|place| self.body(place)).transpose()
+        let lost = || rusqlite::Error::QueryReturnedNoRows;
+        place.map(|place| self.body(place)?.ok_or_else(lost)).transpose()
     }
 
     pub(super) fn revision(&self, id: &str) -> Result<u64> {
@@ -175,7 +190,11 @@ impl Tables {
         let rest = select.query_map(params![owner, context, state, since, before, id], |row| {
             Ok((Cursor { updated: Timestamp(row.get(0)?), id: row.get(1)? }, row.get(2)?))
         })?;
-        Listing::collect(query, total, rest, |place| self.body(place))
+        let mut listing = Listing::collect(query, total, rest, |place| {
+            self.body(place).map(Option::unwrap_or_default)
+        })?;
+        listing.bodies.retain(|body| !body.is_empty());
+        Ok(listing)
     }
 
     pub(super) fn aliased(&self, key: u128) -> Result<Vec<Bytes>> {
@@ -183,6 +202,7 @@ impl Tables {
             .prepare_cached("SELECT place FROM tasks WHERE alias = ? ORDER BY updated DESC")?
             .query_map([key.to_be_bytes()], |row| self.body(row.get(0)?))?
             .take(Record::ALIASED)
+            .filter_map(Result::transpose)
             .collect()
     }
 
@@ -258,7 +278,11 @@ impl Tables {
                 _ => FINISHED,
             };
         let size = body.size();
-        let whole = (size <= PIECE_SIZE).then(|| body.joined());
+        let extent = match place >= FINISHED && size > SEGMENT_FROM {
+            true => self.segments.append(&self.db, place, body)?,
+            false => None,
+        };
+        let whole = (extent.is_none() && size <= PIECE_SIZE).then(|| body.joined());
         let row = params![
             place,
             record.id,
@@ -270,12 +294,17 @@ impl Tables {
             record.alias.map(u128::to_be_bytes),
             record.revision as i64,
             size as i64,
+            extent.as_ref().map(|extent| extent.segment),
+            extent.as_ref().map(|extent| extent.start),
+            extent.as_ref().map(|extent| extent.digest),
             whole.as_deref(),
         ];
-        if self.execute("INSERT OR IGNORE INTO tasks VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)? == 0 {
+        if self.execute("INSERT OR IGNORE INTO tasks VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", row)?
+            == 0
+        {
             return Ok(false);
         }
-        if whole.is_none() {
+        if extent.is_none() && whole.is_none() {
             let mut insert = self.db.prepare_cached("INSERT INTO pieces VALUES (?, ?)")?;
             for piece in body.0.iter().flat_map(|piece| piece.chunks(PIECE_SIZE)) {
                 insert.execute(params![place, piece])?;
@@ -289,12 +318,24 @@ impl Tables {
         Ok(true)
     }
 
-    fn body(&self, place: i64) -> Result<Bytes> {
-        let (size, whole): (_, Option<Vec<u8>>) = (self.db)
-            .prepare_cached("SELECT size, body FROM tasks WHERE place = ?")?
-            .query_row([place], |row| Ok((size(row, 0)?, row.get(1)?)))?;
+    /// Nothing if it was lost from its segment.
+    fn body(&self, place: i64) -> Result<Option<Bytes>> {
+        let (size, whole, extent): (_, Option<Vec<u8>>, _) = (self.db)
+            .prepare_cached("SELECT size, body, segment, start, digest FROM tasks WHERE place = ?")?
+            .query_row([place], |row| {
+                let extent = match row.get(2)? {
+                    Some(segment) => {
+                        Some(Extent { segment, start: row.get(3)?, digest: row.get(4)? })
+                    }
+                    None => None,
+                };
+                Ok((size(row, 0)?, row.get(1)?, extent))
+            })?;
+        if let Some(extent) = extent {
+            return self.segments.read(&extent, size);
+        }
         if let Some(whole) = whole {
-            return Ok(whole.into());
+            return Ok(Some(whole.into()));
         }
         let mut body = Vec::with_capacity(size);
         let mut select =
@@ -303,7 +344,7 @@ impl Tables {
         while let Some(piece) = pieces.next()? {
             body.extend_from_slice(piece.get_ref(0)?.as_blob()?);
         }
-        Ok(body.into())
+        Ok(Some(body.into()))
     }
 }
 
@@ -326,7 +367,8 @@ impl Stored {
 }
 
 pub(super) fn size(row: &Row<'_>, column: usize) -> Result<usize> {
-    Ok(row.get::<_, u32>(column)? as usize)
+    let size = row.get(column)?;
+    usize::try_from(size).map_err(|_| rusqlite::Error::IntegralValueOutOfRange(column, size))
 }
 
 fn number(state: State) -> Option<i64> {

@@ -27,6 +27,7 @@ impl Tables {
             self.trim_surplus(retention.size, &mut step)?;
         }
         self.trim_tasks(FINISHED, &mut step)?;
+        self.trim_segments(retention.size, &mut step)?;
         self.trim_entries(false, |time, size| step.takes(time, size))?;
         self.trim_tasks(PAUSED, &mut step)?;
         Ok(step.rows_left == 0)
@@ -54,10 +55,22 @@ impl Tables {
         Ok(())
     }
 
+    fn trim_segments(&mut self, limit: usize, step: &mut Step) -> Result<()> {
+        let first: Option<i64> =
+            (self.db.prepare_cached("SELECT min(place) FROM tasks WHERE place >= ?")?)
+                .query_row([FINISHED], |row| row.get(0))?;
+        self.segments.release(&self.db, first.unwrap_or(i64::MAX))?;
+        // A segment frees more than its last tasks took.
+        if step.excess > 0 {
+            step.excess = step.excess.min(self.bytes_in_use()?.saturating_sub(limit));
+        }
+        Ok(())
+    }
+
     fn bytes_in_use(&self) -> Result<usize> {
         let read = |sql| self.db.prepare_cached(sql)?.query_row([], |row| size(row, 0));
         let pages = read("PRAGMA page_count")?.saturating_sub(read("PRAGMA freelist_count")?);
-        Ok(pages.saturating_mul(read("PRAGMA page_size")?))
+        Ok(pages * read("PRAGMA page_size")? + read("SELECT ifnull(sum(size), 0) FROM segments")?)
     }
 
     fn trim_tasks(&mut self, first: i64, step: &mut Step) -> Result<()> {
