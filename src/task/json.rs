@@ -70,7 +70,8 @@ impl Json {
     }
 
     pub fn build(write: impl FnOnce(&mut Writer)) -> Result<Self, JsonError> {
-        let mut out = Writer::default();
+        // Most are an id or a saved value, and are kept for as long as their task.
+        let mut out = Writer::with_capacity(64);
         write(&mut out);
         Self::parse_own(out.into_bytes())
     }
@@ -107,21 +108,26 @@ impl Json {
         self.document.keys.may_include(key).then(|| self.find(key))?
     }
 
+    /// False if no key in the document has this byte.
+    pub fn keys_may_have(&self, byte: u8) -> bool {
+        self.document.keys.may_have_byte(byte)
+    }
+
     fn find(&self, key: &str) -> Option<Self> {
         let Document { source, nodes, keys } = &*self.document;
-        let (mut at, mut found) = (self.position + 1, None);
-        let end = if self.kind() == Kind::Object { self.node().next } else { at };
-        while at < end {
-            let quoted = nodes[at as usize].range();
-            let is_same = match keys.has_escapes {
-                true => text::decode(&source[quoted]) == key,
-                false => {
-                    quoted.len() == key.len() + 2
-                        && source[quoted.start + 1..].starts_with(key.as_bytes())
-                }
-            };
-            found = if is_same { Some(at + 1) } else { found };
-            at = nodes[at as usize + 1].next;
+        if keys.may_have_escapes() {
+            return self.entries().filter(|(name, _)| name == key).last().map(|(_, value)| value);
+        }
+        let (mut at, mut found) = (self.position as usize + 1, None);
+        let inside =
+            &nodes[..if self.kind() == Kind::Object { self.node().next as usize } else { 0 }];
+        while let Some([name, value]) = inside.get(at..at + 2) {
+            if (name.end - name.start) as usize == key.len() + 2
+                && source[name.start as usize + 1..].starts_with(key.as_bytes())
+            {
+                found = Some(at as u32 + 1);
+            }
+            at = value.next as usize;
         }
         found.map(|at| self.at(at))
     }

@@ -98,12 +98,16 @@ impl Part {
     pub fn gather(
         parts: impl Iterator<Item = Result<Self, Failure>>,
     ) -> Result<Vec<Self>, Failure> {
-        let parts: Vec<_> = parts.take(MAX_PARTS + 1).collect::<Result<_, _>>()?;
-        if parts.len() > MAX_PARTS {
-            let message = format!("a message can have at most {MAX_PARTS} parts");
-            return Err(Failure::new(Code::PayloadTooLarge, message));
+        // Most messages have one.
+        let mut gathered = Vec::with_capacity(1);
+        for part in parts {
+            if gathered.len() == MAX_PARTS {
+                let message = format!("a message can have at most {MAX_PARTS} parts");
+                return Err(Failure::new(Code::PayloadTooLarge, message));
+            }
+            gathered.push(part?);
         }
-        Ok(parts)
+        Ok(gathered)
     }
 
     pub fn as_text(&self) -> Option<&Text> {

@@ -19,17 +19,10 @@ impl Fields {
     }
 
     /// A member in camel case or in snake case. Null means absent.
+    #[inline]
     pub(super) fn get(&self, name: &str) -> Option<Json> {
-        self.json.field(name).or_else(|| {
-            let first_capital = name.bytes().position(|byte| byte.is_ascii_uppercase())?;
-            let mut snake = String::with_capacity(name.len() + 4);
-            snake.push_str(&name[..first_capital]);
-            for letter in name[first_capital..].chars() {
-                snake.extend(letter.is_ascii_uppercase().then_some('_'));
-                snake.push(letter.to_ascii_lowercase());
-            }
-            self.json.field(&snake)
-        })
+        let snake = || self.json.keys_may_have(b'_').then(|| snake_case(name));
+        self.json.field(name).or_else(|| self.json.field(&snake()?))
     }
 
     pub(super) fn child(&self, name: &str, path: &'static str) -> Result<Option<Self>, Failure> {
@@ -91,4 +84,13 @@ impl Fields {
     pub(super) fn wrong(&self, name: &str, expected: &str) -> Failure {
         Failure::invalid_request(format!("{}{name} must be {expected}", self.path))
     }
+}
+
+fn snake_case(name: &str) -> String {
+    let mut snake = String::with_capacity(name.len() + 4);
+    for letter in name.chars() {
+        snake.extend(letter.is_ascii_uppercase().then_some('_'));
+        snake.push(letter.to_ascii_lowercase());
+    }
+    snake
 }

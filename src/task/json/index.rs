@@ -2,11 +2,15 @@
 //! syntax without decoding anything.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, LinePosition, Peek};
+use jiter::{Jiter, JiterError, LinePosition, Peek};
+use memchr::memmem::Finder;
 use serde::de::IgnoredAny;
 
 use super::JsonError;
+
+static CODE_POINT: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br"\u"));
 
 /// A value or a key, in document order.
 #[derive(Clone, Copy)]
@@ -23,28 +27,39 @@ impl Node {
     }
 }
 
-/// What a document's keys have in common, which makes looking one up cheap.
+/// Two Bloom filters of a document's keys, since most that are asked for are optional and absent.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Keys {
-    /// A Bloom filter, since most keys that are asked for are optional and absent.
-    marks: u64,
-    /// Almost never, and then a key is found by its length and bytes alone.
-    pub(super) has_escapes: bool,
+    shapes: u64,
+    bytes: u64,
 }
 
 impl Keys {
     pub(super) fn may_include(self, key: &str) -> bool {
-        self.has_escapes || self.marks & Self::mark(key.as_bytes()) != 0
+        self.may_have_escapes() || self.shapes & Self::shape(key.as_bytes()) != 0
+    }
+
+    pub(super) fn may_have_byte(self, byte: u8) -> bool {
+        self.bytes & (bit(byte.into()) | bit(b'\\'.into())) != 0
+    }
+
+    /// Almost never, and then a key is found by its length and bytes alone.
+    pub(super) fn may_have_escapes(self) -> bool {
+        self.may_have_byte(b'\\')
     }
 
     fn add(&mut self, key: &[u8]) {
-        self.marks |= Self::mark(key);
-        self.has_escapes |= key.contains(&b'\\');
+        self.shapes |= Self::shape(key);
+        self.bytes = key.iter().fold(self.bytes, |bytes, &byte| bytes | bit(byte.into()));
     }
 
-    fn mark(key: &[u8]) -> u64 {
-        1 << ((key.len() + 5 * usize::from(key.first().copied().unwrap_or_default())) % 64)
+    fn shape(key: &[u8]) -> u64 {
+        bit(key.len() + 5 * usize::from(key.first().copied().unwrap_or_default()))
     }
+}
+
+fn bit(number: usize) -> u64 {
+    1 << (number % 64)
 }
 
 pub(super) struct Bounds {
@@ -63,6 +78,7 @@ pub(super) fn build(source: &[u8], bounds: Bounds) -> Result<(Vec<Node>, Keys), 
         source,
         reader: Jiter::new(source),
         offset: 0,
+        has_code_points: CODE_POINT.find(source).is_some(),
         nodes,
         keys: Keys::default(),
         bounds,
@@ -87,6 +103,10 @@ struct Indexer<'a> {
     reader: Jiter<'a>,
     /// Where in the source the reader began.
     offset: usize,
+    /// Whether `\u` occurs. serde_json then reads the strings: it takes under half of jiter's time
+    /// over these escapes, and accepts half a surrogate pair, which JSON allows and JavaScript
+    /// writes when it cuts a string.
+    has_code_points: bool,
     nodes: Vec<Node>,
     keys: Keys,
     bounds: Bounds,
@@ -148,22 +168,18 @@ impl Indexer<'_> {
         Ok(())
     }
 
-    /// jiter refuses half a surrogate pair, which JSON allows and JavaScript writes when it cuts
-    /// a string. serde_json reads past such a string, and jiter starts again behind it.
     fn string(&mut self, start: usize) -> Result<(), Stop> {
-        use JsonErrorType::{LoneLeadingSurrogateInHexEscape, UnexpectedEndOfHexEscape};
-        let Err(error) = self.reader.known_bytes() else { return Ok(()) };
-        let is_half_a_pair = matches!(
-            error.error_type,
-            JiterErrorType::JsonError(LoneLeadingSurrogateInHexEscape | UnexpectedEndOfHexEscape)
-        );
-        let mut rest =
-            serde_json::Deserializer::from_slice(&self.source[start..]).into_iter::<IgnoredAny>();
-        if !is_half_a_pair || !matches!(rest.next(), Some(Ok(_))) {
-            return Err(error.into());
+        if self.has_code_points {
+            let rest = &self.source[start..];
+            let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
+            // Where it fails, jiter says why.
+            if let Some(Ok(_)) = values.next() {
+                self.offset = start + values.byte_offset();
+                self.reader = Jiter::new(&self.source[self.offset..]);
+                return Ok(());
+            }
         }
-        self.offset = start + rest.byte_offset();
-        self.reader = Jiter::new(&self.source[self.offset..]);
+        self.reader.known_bytes()?;
         Ok(())
     }
 

@@ -85,7 +85,8 @@ impl Writer {
         }
     }
 
-    pub(super) fn shared(&mut self, source: &Bytes, range: Range<usize>) {
+    /// Like [`Self::raw`], but a large range is not copied.
+    pub fn shared(&mut self, source: &Bytes, range: Range<usize>) {
         if range.len() < SHARED_SIZE {
             return self.raw(&source[range]);
         }
@@ -156,14 +157,23 @@ macro_rules! written_by_serde {
 
 impl ToJson for str {
     fn write(&self, out: &mut Writer) {
-        // Ids and names need no escapes. Without an early exit the loop is vectorised.
-        let needs_escape = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-        if self.bytes().fold(false, |found, byte| found | needs_escape(byte)) {
+        if needs_escapes(self.as_bytes()) {
             return out.serialize(self);
         }
         out.buffer.push(b'"');
         out.raw(self.as_bytes());
         out.buffer.push(b'"');
+    }
+}
+
+/// Ids and names need none. Blocks of a fixed size, read without an early exit, are vectorised.
+fn needs_escapes(text: &[u8]) -> bool {
+    let is_special = |&byte: &u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    let has_special =
+        |block: &[u8; 16]| block.iter().fold(false, |any, byte| any | is_special(byte));
+    match text.last_chunk() {
+        Some(last) => has_special(last) || text.as_chunks().0.iter().any(has_special),
+        None => text.iter().any(is_special),
     }
 }
 

@@ -116,12 +116,12 @@ pub(in crate::protocol) fn encode<M: Message + DeserializeOwned>(
 }
 
 fn frame(out: &mut Writer, message: &impl Message) -> Result<(), Failure> {
-    let message = message.encode_to_vec();
+    let message = Bytes::from(message.encode_to_vec());
     let length = u32::try_from(message.len())
         .map_err(|_| Failure::internal("the reply is too large for gRPC"))?;
     out.raw(&[0]);
     out.raw(&length.to_be_bytes());
-    out.raw(&message);
+    out.shared(&message, 0..message.len());
     Ok(())
 }
 
@@ -132,16 +132,30 @@ struct ForProtobuf(Json);
 impl ToJson for ForProtobuf {
     fn write(&self, out: &mut Writer) {
         let json = &self.0;
-        match (json.kind(), json.as_id()) {
-            (Kind::Object, _) => out.object(|members| {
+        match json.kind() {
+            Kind::Object => out.object(|members| {
                 json.entries().for_each(|(key, value)| members.entry(&key, &Self(value)));
             }),
-            (Kind::List, _) => out.list(json.items(), |out, item| Self(item).write(out)),
-            (Kind::Text, Some(text)) => text.write(out),
-            (Kind::Number, Some(digits)) if !fits_a_double(&digits) => digits.write(out),
+            Kind::List => out.list(json.items(), |out, item| Self(item).write(out)),
+            Kind::Text
+                if has_surrogates(json.source())
+                    && let Some(text) = json.as_str() =>
+            {
+                text.write(out)
+            }
+            Kind::Number
+                if let Some(digits) = json.as_id()
+                    && !fits_a_double(&digits) =>
+            {
+                digits.write(out)
+            }
             _ => json.write(out),
         }
     }
+}
+
+fn has_surrogates(text: &[u8]) -> bool {
+    [br"\ud", br"\uD"].iter().any(|start| memchr::memmem::find(text, *start).is_some())
 }
 
 fn fits_a_double(digits: &str) -> bool {
