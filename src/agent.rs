@@ -59,25 +59,10 @@ impl Agent {
     ) -> Result<Response<ReplyBody>, Failure> {
         let mut moved_to = None;
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = render()?;
-            if request.body().iter().map(bytes::Bytes::len).sum::<usize>() > self.limits.body {
-                return Err(Failure::new(
-                    Code::PayloadTooLarge,
-                    format!("the request to the agent {}", ReadError::TooLarge(self.limits.body)),
-                ));
-            }
-            for name in forwarded.keys() {
-                if !request.headers().contains_key(name) {
-                    request.headers_mut().extend(
-                        forwarded.get_all(name).iter().map(|value| (name.clone(), value.clone())),
-                    );
-                }
-            }
-            if let Some(uri) = moved_to.take() {
-                *request.uri_mut() = uri;
-            }
-            let uri = request.uri().clone();
-            let reply = self.client.send(request.map(Into::into));
+            let (uri, reply) = {
+                let request = self.complete(render()?, forwarded, moved_to.take())?;
+                (request.uri().clone(), self.client.send(request.map(Into::into)))
+            };
             let reply = match self.limits.idle {
                 Some(idle) => tokio::time::timeout(idle, reply)
                     .await
@@ -85,12 +70,37 @@ impl Agent {
                 None => reply.await,
             };
             let reply = reply.map_err(|error| self.send_failure(&error))?;
-            moved_to = self.redirect(&uri, &reply);
+            moved_to = self.redirect(&uri, &reply).map(Box::new);
             if moved_to.is_none() {
                 return Ok(reply);
             }
         }
         Err(Failure::new(Code::AgentError, "the agent keeps redirecting the request"))
+    }
+
+    fn complete(
+        &self,
+        mut request: Outgoing,
+        forwarded: &HeaderMap,
+        moved_to: Option<Box<Uri>>,
+    ) -> Result<Outgoing, Failure> {
+        if request.body().iter().map(bytes::Bytes::len).sum::<usize>() > self.limits.body {
+            return Err(Failure::new(
+                Code::PayloadTooLarge,
+                format!("the request to the agent {}", ReadError::TooLarge(self.limits.body)),
+            ));
+        }
+        for name in forwarded.keys() {
+            if !request.headers().contains_key(name) {
+                request.headers_mut().extend(
+                    forwarded.get_all(name).iter().map(|value| (name.clone(), value.clone())),
+                );
+            }
+        }
+        if let Some(uri) = moved_to {
+            *request.uri_mut() = *uri;
+        }
+        Ok(request)
     }
 
     fn redirect(&self, from: &Uri, reply: &Response<ReplyBody>) -> Option<Uri> {

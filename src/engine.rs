@@ -3,9 +3,9 @@
 mod admit;
 mod conversation;
 mod detached;
-mod floor;
 mod live;
 mod observe;
+mod place;
 mod retry;
 mod run;
 mod service;
@@ -180,8 +180,8 @@ impl Engine {
         let engine = self.clone();
         Detached::new(async move {
             let mut run = engine.admit(service, Box::new(request)).await?;
-            run.publish().await?;
-            let subscribed = Subscription::to_turn(engine, run.live().clone());
+            run.place.publish().await?;
+            let subscribed = Subscription::to_turn(engine, run.place.live.clone());
             tokio::spawn(run.finish(run::Audience::Subscribers));
             Ok(subscribed)
         })
@@ -221,11 +221,13 @@ impl Engine {
         Ok(Subscription::to_task(self.clone(), task))
     }
 
-    /// The process that runs the task sees the new state in the store, and stops.
+    /// The process that runs the task sees the new state in the store, and stops. A paused task
+    /// has no request of its own left, so the agent is told of it with `headers`.
     pub async fn cancel(
         self: &Arc<Self>,
         service: Arc<Service>,
         caller: Arc<Caller>,
+        headers: HeaderMap,
         id: &str,
     ) -> Result<Task, Error> {
         let (engine, id) = (self.clone(), id.to_owned());
@@ -243,7 +245,7 @@ impl Engine {
             let task = engine.update(caller.owner, &id, cancel).await?;
             engine.announce(&task);
             if let Some(resume) = paused {
-                engine.cancel_paused(&service, caller, &task, resume);
+                engine.cancel_paused(&service, caller, headers, &task, resume);
             }
             Ok(task)
         })

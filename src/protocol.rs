@@ -39,22 +39,30 @@ impl Call<'_> {
         let json = Json::parse(text).map_err(|error| {
             Failure::invalid_request(format!("the body is not valid JSON: {error}"))
         })?;
-        let mut charge = self.budget.charge();
-        charge
-            .grow_to(json.index_size())
-            .map_err(|error| Failure::overloaded(error.to_string()))?;
+        let charge = charge(self.budget, json.index_size())?;
         Ok((json, charge))
     }
 
     fn arrival(&self, protocol: &'static str) -> Arrival {
+        let (headers, extensions) = (self.forwarded_headers(), self.head.extensions.clone());
+        Arrival { at: self.arrived, protocol, headers, extensions }
+    }
+
+    fn forwarded_headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
-        for name in self.forwarded {
-            for value in self.head.headers.get_all(name) {
+        for (name, value) in &self.head.headers {
+            if self.forwarded.contains(name) {
                 headers.append(name, value.clone());
             }
         }
-        Arrival { at: self.arrived, protocol, headers, extensions: self.head.extensions.clone() }
+        headers
     }
+}
+
+fn charge(budget: &Budget, size: usize) -> Result<Charge, Failure> {
+    let mut charge = budget.charge();
+    charge.grow_to(size).map_err(|error| Failure::overloaded(error.to_string()))?;
+    Ok(charge)
 }
 
 pub fn http_status(code: Code) -> StatusCode {

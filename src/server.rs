@@ -19,8 +19,9 @@ use tokio::net::TcpListener;
 use self::crowd::Crowd;
 pub use self::drain::Drain;
 pub use self::passthrough::{Passthrough, Prefix};
+pub use self::routes::INSTANCE;
 pub use self::site::Site;
-pub use self::watch::{Admitted, INSTANCE, Outlet, Watcher};
+pub use self::watch::{Admitted, Outlet, Watcher};
 use crate::engine::{Engine, Error, Observer};
 use crate::protocol::push::Webhooks;
 use crate::store::Store;
@@ -71,14 +72,9 @@ impl Server {
         let crowd = Arc::<Crowd>::default();
         while let Some(accepted) = self.drain.until_stopped(listener.accept()).await {
             match accepted {
-                Ok((stream, remote)) => match crowd.join(self.site.load().max_connections) {
-                    Some(seat) => {
-                        self.drain.spawn(connection::serve(self.clone(), stream, remote, seat))
-                    }
-                    None => tracing::warn!(
-                        "closed a new connection: all others are being answered (limits.connections)"
-                    ),
-                },
+                Ok((stream, remote)) => crowd.join(self.site.load().max_connections, |seat| {
+                    self.drain.spawn(connection::serve(self.clone(), stream, remote, seat))
+                }),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     crowd.thin_out();

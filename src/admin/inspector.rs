@@ -11,9 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use http::Method;
 use http::request::Parts;
-use http::{Method, Request};
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -82,17 +81,17 @@ impl Inspector {
 }
 
 impl Watcher for Inspector {
-    fn arrived(&self, request: &mut Request<Incoming>, site: &Site) -> Option<Outlet> {
-        let path = request.uri().path();
+    fn arrived(&self, head: &mut Parts, site: &Site) -> Option<Outlet> {
+        let path = head.uri.path();
         let is_noise = matches!(path, "/health" | "/favicon.ico") || path.contains("/.well-known/");
         // A handshake is all credentials. It may come under the path of `public_url`.
-        if is_noise || request.method() == Method::HEAD || path.contains("/sekuire/") {
+        if is_noise || head.method == Method::HEAD || path.contains("/sekuire/") {
             return None;
         }
-        let ticket = request.extensions().get().copied();
+        let ticket = head.extensions.get().copied();
         let ticket = ticket.unwrap_or_else(|| self.ticket(None));
-        let call = Recording::start(ticket, request, site, self.revision.clone());
-        request.extensions_mut().insert(call.clone());
+        let call = Recording::start(ticket, head, site, self.revision.clone());
+        head.extensions.insert(call.clone());
         self.calls.lock().push_back(call.clone());
         call.change(|_, _| {});
         Self::trim(&self.calls);

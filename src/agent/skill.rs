@@ -164,7 +164,8 @@ impl Walk<'_> {
         let decoder =
             decoder(step.format, MediaType::of(&head.headers)).filter(|_| head.status.is_success());
         if decoder.is_some() {
-            // They are slices of a read buffer, which a stream would otherwise hold to its end.
+            // A stream would otherwise hold their spare room, and the read buffer that they are in.
+            head.headers = head.headers.clone();
             for value in head.headers.values_mut() {
                 *value = http::HeaderValue::from_bytes(value.as_bytes())
                     .unwrap_or_else(|_| value.clone());

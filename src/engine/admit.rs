@@ -7,6 +7,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::conversation::Conversation;
+use super::place::Place;
 use super::run::Run;
 use super::{Engine, Error, Request, Service, Target, add_webhook};
 use crate::task::{
@@ -127,8 +128,8 @@ impl Engine {
         }
         let timeout =
             request.timeout.map_or(service.timeout, |timeout| timeout.min(service.timeout));
-        Ok(Run::new(self.clone(), task, turn, skill, conversation, slot)
-            .within(timeout, request.arrival.protocol))
+        let (place, protocol) = (Place::new(self.clone(), task), request.arrival.protocol);
+        Ok(Box::new(Run { place, turn, skill, conversation, timeout, protocol, slot }))
     }
 
     fn slot(&self, service: &Service, caller: &Caller) -> Result<Slot, Failure> {

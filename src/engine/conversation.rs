@@ -1,8 +1,11 @@
-//! What is remembered between the tasks of one owner and context.
+//! The tasks of one owner and context: what is remembered between them, and whose turn it is.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::floor::Floor;
+use parking_lot::Mutex;
+use tokio::sync::{self, OwnedMutexGuard};
+
 use crate::engine::Service;
 use crate::store::{Store, StoreError};
 use crate::task::{Failure, Json, Part, Saved, State, Task, Text, ToJson, Turn, Writer};
@@ -151,4 +154,33 @@ fn exchange(turn: &Turn, task: &Task) -> Option<[Entry; 2]> {
         Entry { role: "user", content: content(turn.input.prompt()) },
         Entry { role: "assistant", content: content(Part::prose_of(reply)) },
     ])
+}
+
+/// Outside any config, so that turns from before and after a reload wait for each other.
+static QUEUES: Mutex<BTreeMap<String, Arc<sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
+
+/// The right to speak in a conversation, which passes to the longest waiting when this is dropped.
+struct Floor {
+    conversation: String,
+    held: Option<OwnedMutexGuard<()>>,
+}
+
+impl Floor {
+    async fn take(conversation: String) -> Self {
+        // Made first, so that it also tidies up after a turn that ends while it waits.
+        let mut floor = Self { conversation, held: None };
+        let queue = QUEUES.lock().entry(floor.conversation.clone()).or_default().clone();
+        floor.held = Some(queue.lock_owned().await);
+        floor
+    }
+}
+
+impl Drop for Floor {
+    fn drop(&mut self) {
+        self.held = None;
+        let mut queues = QUEUES.lock();
+        if queues.get(&self.conversation).is_some_and(|queue| Arc::strong_count(queue) == 1) {
+            queues.remove(&self.conversation);
+        }
+    }
 }

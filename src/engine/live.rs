@@ -54,6 +54,10 @@ impl Live {
         }))
     }
 
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Task) -> T) -> T {
+        read(&self.0.lock().task)
+    }
+
     pub(super) fn snapshot(&self) -> Task {
         self.0.lock().snapshot()
     }

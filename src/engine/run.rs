@@ -6,49 +6,28 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use tokio::task::coop::unconstrained;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::admit::Slot;
 use super::conversation::Conversation;
-use super::live::Live;
+use super::place::Place;
 use super::retry::Waiting;
 use super::{Engine, Error, Report, Service};
-use crate::store::StoreError;
 use crate::task::{
     Answer, Artifact, Caller, Code, Failure, Input, Json, Outcome, Part, Pause, Progress, Resume,
     Saved, Skill, State, Status, Task, Timing, Turn, new_id,
 };
 
-/// A task whose caller is still waiting for its first word is stored once it has run this long,
-/// so that a quick one costs a single write.
-const STORE_AFTER: Duration = Duration::from_millis(50);
-
-/// How often streamed text goes to a shared store, for each MiB of it.
-const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(200);
-
-/// How long a caller waits for the store to take a result.
-const STORE_PATIENCE: Duration = Duration::from_secs(3);
-
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Run {
-    place: Place,
-    turn: Turn,
-    skill: Arc<dyn Skill>,
-    conversation: Conversation,
-    timeout: Duration,
-    protocol: &'static str,
-    slot: Slot,
-}
-
-/// Where the running task can be found.
-struct Place {
-    engine: Arc<Engine>,
-    live: Arc<Live>,
-    /// Present from the first attempt to store the task, which may have worked unseen.
-    stored_as: Option<String>,
-    /// Whether anybody else may ask for the task while it runs.
-    is_public: bool,
+    pub(super) place: Place,
+    pub(super) turn: Turn,
+    pub(super) skill: Arc<dyn Skill>,
+    pub(super) conversation: Conversation,
+    pub(super) timeout: Duration,
+    pub(super) protocol: &'static str,
+    pub(super) slot: Slot,
 }
 
 /// Who gets the result.
@@ -59,41 +38,6 @@ pub(super) enum Audience<'a> {
 }
 
 impl Run {
-    pub(super) fn new(
-        engine: Arc<Engine>,
-        task: Task,
-        turn: Turn,
-        skill: Arc<dyn Skill>,
-        conversation: Conversation,
-        slot: Slot,
-    ) -> Self {
-        let stored = (task.revision > 0).then(|| task.clone());
-        let mut place = Place {
-            engine,
-            is_public: task.listed || stored.is_some(),
-            live: Arc::new(Live::new(task)),
-            stored_as: None,
-        };
-        if let Some(task) = stored {
-            place.register(&task);
-            place.engine.announce(&task);
-        }
-        Self { place, turn, skill, conversation, timeout: Service::TIMEOUT, protocol: "", slot }
-    }
-
-    pub(super) fn within(self, timeout: Duration, protocol: &'static str) -> Box<Self> {
-        Box::new(Self { timeout, protocol, ..self })
-    }
-
-    pub(super) fn live(&self) -> &Arc<Live> {
-        &self.place.live
-    }
-
-    /// Stores the task, before a caller is told of it.
-    pub(super) async fn publish(&mut self) -> Result<(), StoreError> {
-        self.place.publish().await
-    }
-
     pub(super) async fn finish(mut self: Box<Self>, audience: Audience<'_>) -> Result<Task, Error> {
         let engine = self.place.engine.clone();
         engine
@@ -124,9 +68,8 @@ impl Run {
             ended = unconstrained(self.place.ended_elsewhere()) => Err(ended),
         };
 
-        let was_stopped = ending.is_err();
-        let mut task =
-            ending.map_or_else(|ended| ended, |outcome| self.conclude(outcome, &audience));
+        let (mut task, was_stopped) =
+            ending.map_or_else(|ended| (ended, true), |end| (self.conclude(end, &audience), false));
         let result = self.keep(&mut task, was_stopped).await;
         self.place.live.end(result.as_ref().map(|()| &task));
         self.report(&task);
@@ -183,18 +126,10 @@ impl Run {
         {
             (task.status, task.resume) = (Status::failed(failure), None);
         }
-        if is_stored || (task.is_spent() && self.place.stored_as.is_none()) {
-            return Ok(());
+        if !is_stored {
+            self.place.settle(task).await?;
         }
-        let started = Instant::now();
-        loop {
-            match self.place.commit(task).await {
-                Err(StoreError::Unavailable(_)) if started.elapsed() < STORE_PATIENCE => {
-                    sleep(STORE_AFTER).await
-                }
-                result => return Ok(result?),
-            }
-        }
+        Ok(())
     }
 
     fn report(&self, task: &Task) {
@@ -222,128 +157,12 @@ fn complete(streamed: Option<Artifact>, answer: Answer) -> Option<Artifact> {
     (!parts.is_empty()).then(|| Artifact { id: id.unwrap_or_else(|| new_id().into()), parts })
 }
 
-impl Place {
-    fn register(&mut self, task: &Task) {
-        if self.stored_as.is_none() {
-            self.engine.live.lock().insert(task.id.clone(), self.live.clone());
-            self.stored_as = Some(task.id.clone());
-        }
-    }
-
-    async fn publish(&mut self) -> Result<(), StoreError> {
-        let mut task = self.live.snapshot();
-        if task.revision == 0 {
-            self.register(&task);
-            self.commit(&mut task).await?;
-        }
-        Ok(())
-    }
-
-    /// Writes the task over what others have changed, except that a final state stays.
-    async fn commit(&self, task: &mut Task) -> Result<(), StoreError> {
-        let is_new_state = task.revision == 0 || task.status.state != State::Working;
-        while !self.engine.store.put(task).await? {
-            match self.engine.store.get(&task.id).await? {
-                // An earlier attempt was written, though its reply was lost.
-                Some(stored)
-                    if stored.status.state != State::Working
-                        && stored.status.at == task.status.at =>
-                {
-                    *task = stored;
-                    break;
-                }
-                Some(stored) if stored.status.state != State::Working => {
-                    *task = stored;
-                    return Ok(());
-                }
-                Some(stored) => (task.revision, task.webhooks) = (stored.revision, stored.webhooks),
-                None => task.revision = 0,
-            }
-        }
-        self.live.rebase(task);
-        if is_new_state {
-            self.engine.announce(task);
-        }
-        Ok(())
-    }
-
-    /// Keeps the store up to date, and gives the task if it is cancelled or failed there.
-    async fn ended_elsewhere(&mut self) -> Task {
-        if !self.is_public {
-            return std::future::pending().await;
-        }
-        // A task that is stored already can be cancelled at any moment.
-        if self.stored_as.is_none() {
-            sleep(STORE_AFTER).await;
-        }
-        loop {
-            // The turn goes on through an outage of the store.
-            if let Ok(task) = Box::pin(self.watch_store()).await {
-                return task;
-            }
-            sleep(STORE_AFTER).await;
-        }
-    }
-
-    async fn watch_store(&mut self) -> Result<Task, StoreError> {
-        self.publish().await?;
-        let (store, mut task) = (&self.engine.store, self.live.split().0);
-        let mut interval = CHECKPOINT_INTERVAL;
-        while task.status.state == State::Working {
-            tokio::select! {
-                () = store.changed(&task.id, task.revision) => {
-                    task = store.get(&task.id).await?.unwrap_or(Task { revision: 0, ..task });
-                    self.live.rebase(&task);
-                }
-                () = sleep(interval), if store.is_shared() && task.listed => {
-                    if let Some((progress, size)) = self.live.take_progress() {
-                        task = progress;
-                        self.commit(&mut task).await?;
-                        interval = CHECKPOINT_INTERVAL * (1 + (size >> 20) as u32);
-                    }
-                }
-            }
-        }
-        Ok(task)
-    }
-
-    /// A task that reads as working must not stay so because the store was away when it ended.
-    fn store_later(self, mut task: Task, slot: Slot) {
-        if self.stored_as.is_none() {
-            return;
-        }
-        task.alias.iter_mut().for_each(|alias| alias.undelivered = task.status.state.is_final());
-        tokio::spawn(async move {
-            while let Err(error) = self.commit(&mut task).await {
-                if let StoreError::Full(_) = error {
-                    // A failure without the result may still fit.
-                    (task.artifacts, task.history, task.resume) = (Vec::new(), Vec::new(), None);
-                    task.status = Status::failed(error.into());
-                }
-                sleep(Duration::from_secs(1)).await;
-            }
-            drop(slot);
-        });
-    }
-}
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        if let Some(id) = &self.stored_as {
-            let mut live = self.engine.live.lock();
-            // The next turn of a paused task may already have taken the place.
-            if live.get(id).is_some_and(|known| Arc::ptr_eq(known, &self.live)) {
-                live.remove(id);
-            }
-        }
-    }
-}
-
 impl Engine {
     pub(super) fn cancel_paused(
         &self,
         service: &Service,
         caller: Arc<Caller>,
+        headers: http::HeaderMap,
         task: &Task,
         resume: Resume,
     ) {
@@ -367,7 +186,7 @@ impl Engine {
             history: Json::empty_list(),
             saved: Saved { all: resume.saved.clone(), own: resume.saved },
             resume: resume.step,
-            headers: http::HeaderMap::new(),
+            headers,
             timing: Timing { arrived: Instant::now(), agent: Duration::ZERO },
             extensions: http::Extensions::new(),
         };

@@ -50,7 +50,9 @@ impl Subscription {
                 }
                 Source::Store { seen } => {
                     let changed = self.engine.store.changed(&seen.id, seen.revision);
-                    if self.engine.releasing.run_until_cancelled(changed).await.is_none() {
+                    // Boxed, since most subscriptions never come here.
+                    let changed = Box::pin(self.engine.releasing.run_until_cancelled(changed));
+                    if changed.await.is_none() {
                         return self.fail(Failure::overloaded(
                             "this sidecar is shutting down; subscribe again",
                         ));

@@ -17,9 +17,9 @@ use http::Response;
 use http::request::Parts;
 
 use self::error::{Error, Problem};
-use super::Call;
 use super::card::Card;
 use super::push::Webhooks;
+use super::{Call, charge};
 use crate::http::{Body, Budget, Charge, MediaType};
 use crate::task::{Code, Failure, Json, Writer};
 
@@ -192,12 +192,6 @@ fn json_body(call: &Call<'_>) -> Result<(Json, Charge), Error> {
         Code::InvalidRequest => Problem::Parse.because(failure.message),
         _ => failure.into(),
     })
-}
-
-fn charge(budget: &Budget, size: usize) -> Result<Charge, Failure> {
-    let mut charge = budget.charge();
-    charge.grow_to(size).map_err(|error| Failure::overloaded(error.to_string()))?;
-    Ok(charge)
 }
 
 /// Output that counts against the budget until it is sent. A small request can ask for a large

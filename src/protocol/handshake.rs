@@ -20,14 +20,11 @@ pub struct Request(Value);
 
 impl Step {
     pub fn of(head: &Parts, card: &Card) -> Option<Self> {
-        let path = head.uri.path().trim_end_matches('/');
-        let path = (path.strip_prefix(card.address.prefix()))
-            .filter(|rest| rest.matches('/').count() == 2)
-            .unwrap_or(path);
-        match (head.method.as_str(), path) {
-            ("GET" | "HEAD", "/sekuire/hello") => Some(Self::About),
-            ("POST", "/sekuire/hello" | "/sekuire/handshake") => Some(Self::Hello),
-            ("POST", "/sekuire/auth") => Some(Self::Auth),
+        let is_for = |route| card.address.names(head.uri.path(), route);
+        match head.method.as_str() {
+            "GET" | "HEAD" if is_for("/sekuire/hello") => Some(Self::About),
+            "POST" if is_for("/sekuire/hello") || is_for("/sekuire/handshake") => Some(Self::Hello),
+            "POST" if is_for("/sekuire/auth") => Some(Self::Auth),
             _ => None,
         }
     }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::poll;
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, Version};
 use hyper::body::Incoming;
@@ -28,16 +29,8 @@ type Stream = Either<Socket, Box<tokio_rustls::server::TlsStream<Socket>>>;
 const MAX_HEAD: usize = 64 * 1024;
 
 pub(super) async fn serve(server: Arc<Server>, stream: TcpStream, remote: SocketAddr, seat: Seat) {
-    tokio::select! {
-        biased;
-        () = converse(&server, stream, remote, &seat) => {}
-        () = seat.member.dismissed.notified() => {}
-    }
-}
-
-async fn converse(server: &Arc<Server>, stream: TcpStream, remote: SocketAddr, seat: &Seat) {
     let patience = server.site.load().client_timeout();
-    let Some((stream, peer)) = Box::pin(open(server, stream, remote, patience)).await else {
+    let Some((stream, peer)) = Box::pin(open(&server, stream, remote, patience)).await else {
         return;
     };
     let _ = seat.member.peer.set(peer);
@@ -51,11 +44,12 @@ async fn converse(server: &Arc<Server>, stream: TcpStream, remote: SocketAddr, s
         must_go.store(is_http2 && server.drain.is_leaving(), Ordering::Relaxed);
         seat.note_request();
         let (shared, open) = (shared.clone(), seat.member.requests.clone());
+        let (mut head, body) = request.into_parts();
         // Boxed, so that a connection that only streams or waits does not hold room for it.
         Box::pin(async move {
             let peer = shared.1.peer.get().ok_or("a request came before its connection")?;
             let server = &shared.0;
-            let mut response = server.respond(peer, request).await;
+            let mut response = server.respond(peer, &mut head, body).await;
             if !is_http2 && server.drain.is_leaving() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
@@ -63,27 +57,26 @@ async fn converse(server: &Arc<Server>, stream: TcpStream, remote: SocketAddr, s
             Ok::<_, &str>(response.map(|body| body.counted_in(open)))
         })
     });
-    let builder = builder(patience);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    let mut connection =
+        pin!(builder(patience).serve_connection(TokioIo::new(stream), service).into_owned());
     // hyper's own timeout begins only once it knows which version of HTTP the client speaks.
-    let never_asks = async {
-        tokio::time::sleep(patience).await;
-        if has_asked.load(Ordering::Relaxed) {
-            std::future::pending::<()>().await;
+    let mut silence = Some(Box::pin(tokio::time::sleep(patience)));
+    // Polled once, to leave the task's waker. After that a flag says the same without a lock.
+    let mut stopped = Box::pin(server.drain.stopped());
+    let _ = poll!(stopped.as_mut());
+    let mut is_closing = false;
+    poll_fn(|cx| {
+        while connection.as_mut().poll(cx).is_pending() {
+            if is_closing || !(must_go.load(Ordering::Relaxed) || server.drain.is_stopped()) {
+                silence.take_if(|_| has_asked.load(Ordering::Relaxed));
+                return silence.as_mut().map_or(Poll::Pending, |silence| silence.as_mut().poll(cx));
+            }
+            is_closing = true;
+            connection.as_mut().graceful_shutdown();
         }
-    };
-    // This needs no waker: it is set while the connection is polled, just before.
-    let told_to_go =
-        poll_fn(|_| if must_go.load(Ordering::Relaxed) { Poll::Ready(()) } else { Poll::Pending });
-    tokio::select! {
-        biased;
-        _ = connection.as_mut() => return,
-        () = never_asks => return,
-        () = told_to_go => {}
-        () = server.drain.stopped() => {}
-    }
-    connection.as_mut().graceful_shutdown();
-    let _ = connection.await;
+        Poll::Ready(())
+    })
+    .await;
 }
 
 async fn open(

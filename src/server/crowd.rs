@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 
 use crate::http::{Peer, Tally};
 
@@ -23,7 +23,7 @@ pub(super) struct Member {
     pub(super) peer: OnceLock<Peer>,
     /// From a request's head to the end of its reply.
     pub(super) requests: Tally,
-    pub(super) dismissed: Notify,
+    task: OnceLock<AbortHandle>,
     last_heard: AtomicU64,
 }
 
@@ -35,16 +35,19 @@ pub(super) struct Seat {
 }
 
 impl Crowd {
-    /// Nothing if all of `limit` connections are being answered.
-    pub(super) fn join(self: &Arc<Self>, limit: usize) -> Option<Seat> {
+    /// Gives `start` a seat, unless all of `limit` connections are being answered.
+    pub(super) fn join(self: &Arc<Self>, limit: usize, start: impl FnOnce(Seat) -> AbortHandle) {
         let is_full = self.members.lock().len() >= limit;
         if is_full && !self.thin_out() {
-            return None;
+            tracing::warn!(
+                "closed a new connection: all others are being answered (limits.connections)"
+            );
+            return;
         }
         let id = self.clock.fetch_add(1, Ordering::Relaxed);
         let member = Arc::new(Member { last_heard: id.into(), ..Member::default() });
         self.members.lock().insert(id, member.clone());
-        Some(Seat { crowd: self.clone(), id, member })
+        let _ = member.task.set(start(Seat { crowd: self.clone(), id, member: member.clone() }));
     }
 
     /// Closes those that have gone longest without a request, several at once since finding them
@@ -56,7 +59,7 @@ impl Crowd {
             waiting.map(|(&id, member)| (member.last_heard.load(Ordering::Relaxed), id)).collect();
         waiting.sort_unstable();
         for (_, id) in waiting.iter().take(members.len() / 8 + 1) {
-            members.remove(id).inspect(|member| member.dismissed.notify_one());
+            members.remove(id).inspect(|member| _ = member.task.get().inspect(|task| task.abort()));
         }
         !waiting.is_empty()
     }

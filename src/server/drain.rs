@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use tokio::sync::SetOnce;
+use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Server;
@@ -18,7 +18,7 @@ pub struct Drain {
     /// The agent has no more work from here, and will get none.
     drained: SetOnce<()>,
     /// The port is closed.
-    stop: CancellationToken,
+    stop: SetOnce<()>,
     connections: TaskTracker,
     /// The requests of `agent.passthrough`, which the engine does not know of.
     pub(super) passing: TaskTracker,
@@ -27,11 +27,15 @@ pub struct Drain {
 impl Drain {
     pub fn stop(&self) {
         let _ = self.leaving.set(());
-        self.stop.cancel();
+        let _ = self.stop.set(());
     }
 
     pub async fn stopped(&self) {
-        self.stop.cancelled().await;
+        self.stop.wait().await;
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stop.initialized()
     }
 
     pub fn is_leaving(&self) -> bool {
@@ -47,11 +51,18 @@ impl Drain {
     }
 
     pub(super) async fn until_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.stop.run_until_cancelled(work).await
+        tokio::select! {
+            biased;
+            () = self.stopped() => None,
+            done = work => Some(done),
+        }
     }
 
-    pub(super) fn spawn(&self, connection: impl Future<Output = ()> + Send + 'static) {
-        self.connections.spawn(connection);
+    pub(super) fn spawn(
+        &self,
+        connection: impl Future<Output = ()> + Send + 'static,
+    ) -> AbortHandle {
+        self.connections.spawn(connection).abort_handle()
     }
 }
 

@@ -1,13 +1,14 @@
 //! Which handler a request goes to, and what is checked on the way.
 
 use std::future::poll_fn;
+use std::sync::LazyLock;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{ALLOW, EXPECT};
 use http::request::Parts;
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 
@@ -23,51 +24,70 @@ use crate::task::{Code, Failure};
 /// connection, and the client would never see the refusal.
 const LINGER: Duration = Duration::from_secs(2);
 
+const PLATFORM: &str = "/a2a/tasks";
+
 const NO_ROUTE: &str = "there is no such route; the card is at /.well-known/agent-card.json, and tasks go to POST / (A2A) or POST /a2a/tasks";
 
-pub(super) async fn handle(
+/// The header of every reply to HEAD by which `doctor` tells one process from another.
+pub const INSTANCE: HeaderName = HeaderName::from_static("sidecar-instance");
+
+impl Server {
+    pub async fn respond(&self, peer: &Peer, head: &mut Parts, body: Incoming) -> Response<Body> {
+        static ID: LazyLock<u64> = LazyLock::new(rand::random);
+        let site = self.site.load_full();
+        let outlet = self.watcher.get().and_then(|watcher| watcher.arrived(head, &site));
+        let mut response = route(self, &site, peer, head, body).await;
+        if head.method == Method::HEAD {
+            response.headers_mut().insert(INSTANCE, (*ID).into());
+        }
+        match outlet {
+            Some(outlet) => outlet(response),
+            None => response,
+        }
+    }
+}
+
+async fn route(
     server: &Server,
+    site: &Site,
     peer: &Peer,
-    request: Request<Incoming>,
+    head: &Parts,
+    body: Incoming,
 ) -> Response<Body> {
     let arrived = Instant::now();
-    let site = server.site.load_full();
-    let (head, body) = request.into_parts();
-    let path = head.uri.path();
-    match (&head.method, path.strip_suffix('/').unwrap_or(path)) {
-        (&Method::POST, "/a2a/tasks") => {
-            match admit(server, &site, peer, &head, body, arrived).await {
-                Ok(call) => platform::handle(call).await,
-                Err(failure) => platform::refuse(&failure, arrived),
+    let is_for = |route| site.card.address.names(head.uri.path(), route);
+    if head.method == Method::POST && is_for(PLATFORM) {
+        return match admit(server, site, peer, head, body, arrived).await {
+            Ok(call) => platform::handle(call).await,
+            Err(failure) => platform::refuse(&failure, arrived),
+        };
+    }
+    if matches!(head.method, Method::GET | Method::HEAD) && is_for("/health") {
+        return Box::pin(health(site)).await;
+    }
+    if let Some(route) = handshake::Route::of(site, head) {
+        return Box::pin(route.handle(site, server.engine.store(), peer, head, body)).await;
+    }
+    let a2a = Endpoint { card: &site.card, webhooks: &server.webhooks };
+    match a2a.route(head) {
+        Some(Route::Card) => site.card.respond(head),
+        Some(Route::Binding(binding)) => {
+            match admit(server, site, peer, head, body, arrived).await {
+                Ok(call) => a2a.handle(binding, call).await,
+                Err(failure) => binding.refuse(head, &failure),
             }
         }
-        (_, "/a2a/tasks") => {
+        None if is_for(PLATFORM) => {
             let mut response =
                 platform::refuse(&Failure::invalid_request("tasks are sent with POST"), arrived);
             *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
             response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
             response
         }
-        (&Method::GET | &Method::HEAD, "/health") => Box::pin(health(&site)).await,
-        _ if let Some(route) = handshake::Route::of(&site, &head) => {
-            Box::pin(route.handle(&site, server.engine.store(), peer, &head, body)).await
+        None if let Some(passage) = Passage::of(server, site, peer, head) => {
+            Box::pin(passage.handle(body)).await
         }
-        _ => {
-            let a2a = Endpoint { card: &site.card, webhooks: &server.webhooks };
-            match a2a.route(&head) {
-                Some(Route::Card) => site.card.respond(&head),
-                Some(Route::Binding(binding)) => {
-                    match admit(server, &site, peer, &head, body, arrived).await {
-                        Ok(call) => a2a.handle(binding, call).await,
-                        Err(failure) => binding.refuse(&head, &failure),
-                    }
-                }
-                None if let Some(passage) = Passage::of(server, &site, peer, &head) => {
-                    Box::pin(passage.handle(body)).await
-                }
-                None => plain(StatusCode::NOT_FOUND, "error", NO_ROUTE),
-            }
-        }
+        None => plain(StatusCode::NOT_FOUND, "error", NO_ROUTE),
     }
 }
 

@@ -100,6 +100,9 @@ async fn the_public_url_always_wins_and_its_prefix_may_stay_on_requests() {
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": params});
     assert_eq!(answer(&result(post("/agents/a/", request)).await["task"]), "hi");
     assert_eq!(answer(&post("/agents/a/message:send", params).send().await.json["task"]), "hi");
+    let task = json!({"task_id": "t", "input": {"message": r#"[{"answer": "hi"}]"#}});
+    assert_eq!(post("/agents/a/a2a/tasks", task).send().await.message(), "hi");
+    assert_eq!(sidecar.call("GET", "/agents/a/health").send().await.status, 200);
 }
 
 #[tokio::test]

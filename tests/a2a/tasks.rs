@@ -94,6 +94,19 @@ async fn cancel_closes_the_agents_connection_and_a_late_reply_changes_nothing() 
 }
 
 #[tokio::test]
+async fn cancelling_a_paused_task_forwards_the_headers_of_that_call() {
+    let agent = Agent::start(|_| Reply::json(json!({}))).await;
+    let yaml = "agent: { forward_headers: [x-user] }
+skills: { book: { request: { body: { q: '{{ text }}' } }, reply: { ask: When }, cancel: { path: /stop } } }";
+    let sidecar = Sidecar::start(&agent, yaml).await;
+    let task = send(&sidecar, say(json!([]))).await;
+    assert_eq!(state(&task), "INPUT_REQUIRED");
+    result(sidecar.rpc("CancelTask", json!({"id": task["id"]})).header("x-user", "u1")).await;
+    agent.called(2).await;
+    assert_eq!((&*agent.last().target, agent.last().header("x-user")), ("/stop", Some("u1")));
+}
+
+#[tokio::test]
 async fn metadata_picks_the_skill_and_files_reach_it() {
     let (agent, sidecar) = start("").await;
     let parts = json!([{"raw": "-_8", "filename": "a.png", "mediaType": "image/png"}]);

@@ -129,7 +129,9 @@ async fn play(steps: Vec<Step>) {
             Step::Reply => {
                 drop(engine.start(service.clone(), request(Target::Task(id.clone()))).await)
             }
-            Step::Cancel => drop(engine.cancel(service.clone(), Caller::anonymous(), &id).await),
+            Step::Cancel => drop(
+                engine.cancel(service.clone(), Caller::anonymous(), Default::default(), &id).await,
+            ),
             Step::Subscribe => watchers.extend(
                 engine
                     .subscribe(Owner::ANONYMOUS, &id)

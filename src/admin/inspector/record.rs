@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
-use hyper::body::Incoming;
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use url::Position;
@@ -125,7 +125,7 @@ pub(super) enum Traffic {
 impl Recording {
     pub(super) fn start(
         Ticket { id, again_of }: Ticket,
-        request: &Request<Incoming>,
+        head: &Parts,
         site: &Site,
         revision: watch::Sender<u64>,
     ) -> Arc<Self> {
@@ -136,11 +136,11 @@ impl Recording {
             record.secrets = Secrets::clone(&agent.secrets);
             record.agent_origin = agent.url[..Position::BeforePath].to_owned();
         }
-        record.shown_target = record.censor_target(request.uri());
-        record.shown_headers = record.censor_headers(request.headers());
+        record.shown_target = record.censor_target(&head.uri);
+        record.shown_headers = record.censor_headers(&head.headers);
         record.has_webhook = mentions_webhook(record.shown_target.as_bytes());
         // Copies, since each value would keep the whole of the connection's buffer.
-        let copies = request.headers().iter().filter_map(|(name, value)| {
+        let copies = head.headers.iter().filter_map(|(name, value)| {
             Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
         });
         record.headers = copies.collect();
@@ -149,8 +149,8 @@ impl Recording {
             again_of,
             at: jiff::Timestamp::now(),
             started: Instant::now(),
-            method: request.method().clone(),
-            target: request.uri().path_and_query().map(ToString::to_string).unwrap_or_default(),
+            method: head.method.clone(),
+            target: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
             settings: site.card.built,
             record: record.into(),
             revision,

@@ -261,8 +261,7 @@ impl Page {
         let (server, uploads) = (self.server.clone(), Tally::default());
         let peer = Peer { remote, is_secure: false, certificate: None, uploads };
         tokio::spawn(async move {
-            let mut reply =
-                server.respond(&peer, Request::from_parts(head, spent)).await.into_body();
+            let mut reply = server.respond(&peer, &mut head, spent).await.into_body();
             while let Some(Ok(_)) = reply.frame().await {}
         });
         ticket.id

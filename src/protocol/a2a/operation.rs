@@ -113,7 +113,8 @@ impl Operation<'_> {
 
     async fn cancel(&self, params: &Fields) -> Result<Reply, Error> {
         let (call, id) = (self.call, self.task_id(params).await?);
-        match call.engine.cancel(call.service.clone(), call.caller.clone(), &id).await {
+        let headers = call.forwarded_headers();
+        match call.engine.cancel(call.service.clone(), call.caller.clone(), headers, &id).await {
             Ok(task) => Ok(self.task(task, Extent::WHOLE)),
             Err(ended @ engine::Error::Ended(_)) => {
                 Err(Problem::NotCancelable.because(ended.to_string()))

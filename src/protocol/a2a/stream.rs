@@ -9,6 +9,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::error::Error;
 use super::write::{Extent, Ids};
@@ -28,7 +29,7 @@ const FRAME_SIZE: usize = 32 * 1024;
 
 pub(super) struct Events {
     /// The first event, until it is sent.
-    snapshot: Option<(Task, Extent)>,
+    snapshot: Option<(Box<Task>, Extent)>,
     /// Until the last event.
     subscription: Option<Subscription>,
     encoder: Encoder,
@@ -62,7 +63,7 @@ impl Events {
     ) -> Box<Self> {
         let encoder = Encoder::new(dialect, &task);
         Box::new(Self {
-            snapshot: Some((task, extent)),
+            snapshot: Some((Box::new(task), extent)),
             subscription: Some(subscription),
             encoder,
             budget: budget.clone(),
@@ -104,14 +105,20 @@ impl Events {
     }
 
     pub(super) fn into_sse(self: Box<Self>, framing: impl Framing) -> Response<Body> {
-        let batches = stream::unfold((self, framing), |(mut events, mut framing)| async move {
-            let batch =
-                match tokio::time::timeout(HEARTBEAT_INTERVAL, events.next(&mut framing)).await {
-                    Ok(batch) => batch?,
-                    Err(_) => vec![HEARTBEAT.into()],
+        // It beats whatever else is sent, which spares each event a timer of its own.
+        let mut heart = interval_at(Instant::now() + HEARTBEAT_INTERVAL, HEARTBEAT_INTERVAL);
+        heart.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let batches = stream::unfold(
+            (self, framing, heart),
+            |(mut events, mut framing, mut heart)| async move {
+                let batch = tokio::select! {
+                    biased;
+                    batch = events.next(&mut framing) => batch?,
+                    _ = heart.tick() => vec![HEARTBEAT.into()],
                 };
-            Some((stream::iter(batch), (events, framing)))
-        });
+                Some((stream::iter(batch), (events, framing, heart)))
+            },
+        );
         let frames = batches.flatten().map(|piece| Ok::<_, Infallible>(Frame::data(piece)));
         sse_response(Body::stream(StreamBody::new(frames)))
     }

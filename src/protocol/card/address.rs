@@ -31,6 +31,12 @@ impl Address {
         self.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
     }
 
+    /// Whether `path` names this route. A proxy may or may not have removed the prefix.
+    pub fn names(&self, path: &str, route: &str) -> bool {
+        let before = path.strip_suffix('/').unwrap_or(path).strip_suffix(route);
+        before.is_some_and(|before| before.is_empty() || before == self.prefix())
+    }
+
     pub(super) fn configured(&self) -> Base {
         let Some(url) = &self.public_url else {
             let mut listen = self.listen;
