@@ -4,6 +4,7 @@
 //! escaped again on its way through, and numbers keep their digits.
 
 mod index;
+mod string;
 mod text;
 mod writer;
 

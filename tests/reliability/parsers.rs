@@ -71,6 +71,13 @@ proptest! {
     }
 
     #[test]
+    fn a_string_is_refused_exactly_when_serde_json_refuses_it(inside in r#"([a-z ]{0,40}|\\[nu"\\/x]|\\u[0-9dDfg]{4}|["\\\x00\x1f\x7fé]){0,6}"#) {
+        let text = format!("[\"{inside}\",1]");
+        let theirs = serde_json::from_str::<serde::de::IgnoredAny>(&text);
+        prop_assert_eq!(Json::parse(text.into()).is_ok(), theirs.is_ok());
+    }
+
+    #[test]
     fn texts_join_and_part_again(first in crate::text::text(), second in crate::text::text()) {
         let whole = Text::join(&[first.as_str().into(), second.as_str().into()], "");
         prop_assert_eq!(whole.to_string(), format!("{first}{second}"));

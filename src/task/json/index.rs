@@ -2,15 +2,10 @@
 //! syntax without decoding anything.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use jiter::{Jiter, JiterError, LinePosition, Peek};
-use memchr::memmem::Finder;
-use serde::de::IgnoredAny;
 
-use super::JsonError;
-
-static CODE_POINT: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br"\u"));
+use super::{JsonError, string};
 
 /// A value or a key, in document order.
 #[derive(Clone, Copy)]
@@ -78,7 +73,6 @@ pub(super) fn build(source: &[u8], bounds: Bounds) -> Result<(Vec<Node>, Keys), 
         source,
         reader: Jiter::new(source),
         offset: 0,
-        has_code_points: CODE_POINT.find(source).is_some(),
         nodes,
         keys: Keys::default(),
         bounds,
@@ -103,10 +97,6 @@ struct Indexer<'a> {
     reader: Jiter<'a>,
     /// Where in the source the reader began.
     offset: usize,
-    /// Whether `\u` occurs. serde_json then reads the strings: it takes under half of jiter's time
-    /// over these escapes, and accepts half a surrogate pair, which JSON allows and JavaScript
-    /// writes when it cuts a string.
-    has_code_points: bool,
     nodes: Vec<Node>,
     keys: Keys,
     bounds: Bounds,
@@ -169,17 +159,14 @@ impl Indexer<'_> {
     }
 
     fn string(&mut self, start: usize) -> Result<(), Stop> {
-        if self.has_code_points {
-            let rest = &self.source[start..];
-            let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
-            // Where it fails, jiter says why.
-            if let Some(Ok(_)) = values.next() {
-                self.offset = start + values.byte_offset();
+        match string::length(&self.source[start..]) {
+            Some(length) => {
+                self.offset = start + length;
                 self.reader = Jiter::new(&self.source[self.offset..]);
-                return Ok(());
             }
+            // jiter says what is wrong with it.
+            None => _ = self.reader.known_bytes()?,
         }
-        self.reader.known_bytes()?;
         Ok(())
     }
 
