@@ -263,6 +263,9 @@ impl Engine {
     }
 
     pub async fn remove_webhook(&self, owner: Owner, id: &str, webhook: &str) -> Result<(), Error> {
+        if self.owned(owner, id).await?.webhooks.iter().all(|known| known.id != webhook) {
+            return Ok(());
+        }
         let remove = |task: &mut Task| {
             task.webhooks.retain(|known| known.id != webhook);
             Ok(())

@@ -71,6 +71,8 @@ pub struct Record {
     pub alias: Option<u128>,
     /// Nobody will ask for it again, except a replica that is waiting for it at this moment.
     pub spent: bool,
+    /// It is expected to stay as it is until retention takes it.
+    pub settled: bool,
     pub revision: u64,
 }
 

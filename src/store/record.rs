@@ -52,6 +52,7 @@ pub(super) fn encode(task: &Task, revision: u64) -> (Record, Body) {
         listed: task.listed,
         alias: task.alias.as_ref().map(|alias| alias.key),
         spent: task.is_spent(),
+        settled: task.status.state.is_final() && task.listed && task.webhooks.is_empty(),
         revision,
     };
     (record, Body(out.into_pieces()))

@@ -98,12 +98,30 @@ async fn results_leave_the_disk_with_their_tasks() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn results_that_are_fetched_or_rewritten_push_out_no_others() {
+    let kind = Kind::sqlite();
+    let store = kind.open(Retention { size: 1 << 20, ..ROOMY });
+    put(&store, task("oldest", State::Completed)).await;
+    let mut rewritten = put(&store, large("rewritten")).await;
+    for round in 0..20 {
+        rewritten = put(&store, rewritten).await;
+        let unlisted = Task { listed: false, ..large(&round.to_string()) };
+        let mut fetched = put(&store, aliased(unlisted, round)).await;
+        fetched.alias.as_mut().unwrap().undelivered = false;
+        put(&store, fetched).await;
+    }
+    assert!(has(&store, "oldest").await && is_whole(&store, "rewritten").await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_new_file_clears_the_results_of_one_that_was_deleted() {
     let (kind, folder) = filled().await;
     let log = folder.with_file_name("tasks.db-wal");
     eventually("the store is closed", async || !log.exists()).await;
     fs::remove_file(folder.with_file_name("tasks.db")).unwrap();
+    let foreign = folder.join("2024");
+    fs::write(&foreign, "a file of the user's").unwrap();
 
     let _store = kind.open(ROOMY);
-    eventually("the folder is empty", async || files_in(&folder).is_empty()).await;
+    eventually("only the user's file is left", async || files_in(&folder) == [&*foreign]).await;
 }

@@ -144,7 +144,7 @@ impl Worker {
         segments.sweep(db)?;
         aliases.refresh(db, usize::MAX)?;
         if is_idle && !self.is_behind {
-            // Now all of it is on the disk itself, and the next start has no log to replay.
+            // So that the next start has no log to replay.
             db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA shrink_memory")?;
         }
         Ok(())

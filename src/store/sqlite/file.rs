@@ -76,7 +76,7 @@ pub(super) fn open(
         let path = fs::canonicalize(path)?;
         let segments = Segments::new(&path, retention);
         if !segments.folder.is_dir() && db.prepare("SELECT 1 FROM segments")?.exists([])? {
-            return Err(Cause::Parted(segments.folder));
+            return Err(Cause::Parted(segments.folder.clone()));
         }
         Ok(Tables::new(db, path, segments, aliases)?)
     };

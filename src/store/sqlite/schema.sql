@@ -28,7 +28,7 @@ CREATE TABLE pieces (place INTEGER NOT NULL, bytes BLOB NOT NULL);
 CREATE INDEX pieces_by_place ON pieces (place);
 
 CREATE TABLE segments (
-    -- The file's name.
+    -- The number in the file's name.
     id INTEGER PRIMARY KEY,
     size INTEGER NOT NULL,
     begun INTEGER NOT NULL,

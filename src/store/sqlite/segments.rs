@@ -15,6 +15,8 @@ use rusqlite::{Connection, OptionalExtension, Result, ffi, params};
 use twox_hash::XxHash3_128;
 
 use super::file::beside;
+use super::syncer::sync;
+use super::tables::failure;
 use crate::store::{Body, Retention};
 use crate::task::Timestamp;
 
@@ -23,6 +25,9 @@ const SHARE: u32 = 32;
 
 /// Deleting a file holds up other calls.
 const MAX_FILE: usize = 64 << 20;
+
+/// The folder may have been there before, with files that are not ours to delete.
+const ENDING: &str = ".a2a-tasks";
 
 pub(super) struct Segments {
     pub(super) folder: PathBuf,
@@ -91,8 +96,7 @@ impl Segments {
                     io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof
                 ) =>
             {
-                let text = format!("cannot read {}: {error}", path.display());
-                Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_IOERR), Some(text)))
+                Err(failure(ffi::SQLITE_IOERR, format!("cannot read {}: {error}", path.display())))
             }
             _ => {
                 tracing::warn!("a task is missing from {}", path.display());
@@ -115,13 +119,21 @@ impl Segments {
         }
         let mut select = db.prepare_cached("SELECT id FROM segments")?;
         let kept: HashSet<i64> = select.query_map([], |row| row.get(0))?.collect::<Result<_>>()?;
-        let swept = fs::read_dir(&self.folder).and_then(|mut files| {
-            files.try_for_each(|file| match file?.file_name().to_string_lossy().parse() {
-                Ok(segment) if !kept.contains(&segment) => fs::remove_file(self.path(segment)),
-                _ => Ok(()),
-            })
-        });
-        self.has_leftovers = swept.is_err_and(|error| error.kind() != io::ErrorKind::NotFound);
+        self.has_leftovers = false;
+        let files = match fs::read_dir(&self.folder) {
+            Ok(files) => files,
+            Err(_) => {
+                self.has_leftovers = self.folder.is_dir();
+                return Ok(());
+            }
+        };
+        for file in files.flatten() {
+            let name = file.file_name();
+            let segment = name.to_str().and_then(|name| name.strip_suffix(ENDING)?.parse().ok());
+            if segment.is_some_and(|segment| !kept.contains(&segment)) {
+                self.has_leftovers |= fs::remove_file(file.path()).is_err();
+            }
+        }
         Ok(())
     }
 
@@ -149,7 +161,13 @@ impl Segments {
     }
 
     fn path(&self, segment: i64) -> PathBuf {
-        self.folder.join(segment.to_string())
+        self.folder.join(format!("{segment}{ENDING}"))
+    }
+}
+
+impl Drop for Segments {
+    fn drop(&mut self) {
+        self.unsynced.iter().for_each(|path| sync(path));
     }
 }
 

@@ -34,12 +34,14 @@ impl Syncer {
         }
         // Never the database itself: closing it here would drop SQLite's lock.
         let paths: Vec<_> = tables.segments.unsynced.drain().chain([self.log.clone()]).collect();
-        let sync = tokio::task::spawn_blocking(move || {
-            for path in paths {
-                // A file may be gone by now. SQLite's own sync reports a failing disk.
-                let _ = File::open(path).and_then(|file| file.sync_data());
-            }
-        });
-        (self.written, self.last) = (tables.written, Some((Instant::now(), sync)));
+        let work = tokio::task::spawn_blocking(move || paths.iter().for_each(|path| sync(path)));
+        (self.written, self.last) = (tables.written, Some((Instant::now(), work)));
+    }
+}
+
+pub(super) fn sync(path: &Path) {
+    // Retention may have deleted the file, and there may be no descriptor to spare.
+    if let Ok(Err(error)) = File::open(path).map(|file| file.sync_data()) {
+        tracing::warn!("cannot bring {} to the disk: {error}", path.display());
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
+use rusqlite::{Connection, OptionalExtension, Params, Result, Row, ffi, params};
 
 use super::Aliases;
 use super::segments::{Extent, Segments};
@@ -110,7 +110,7 @@ impl Tables {
 
     pub(super) fn get(&self, id: &str) -> Result<Option<Bytes>> {
         let place = self.row("SELECT place FROM tasks WHERE id = ?", [id], |row| row.get(0))?;
-        let lost = || rusqlite::Error::QueryReturnedNoRows;
+        let lost = || failure(ffi::SQLITE_CORRUPT, format!("the result of task {id} is lost"));
         place.map(|place| self.body(place)?.ok_or_else(lost)).transpose()
     }
 
@@ -119,6 +119,8 @@ impl Tables {
     }
 
     pub(super) fn put(&mut self, record: &Record, body: &Body) -> Result<bool> {
+        // A segment frees nothing until all of it is old, so it takes one copy of a task at most.
+        let mut is_for_segment = record.settled && body.size() > SEGMENT_FROM;
         // For a new task, the insert itself finds out whether the id is taken.
         if record.revision > 1 || record.spent {
             let stored = self.stored(&record.id)?;
@@ -126,8 +128,9 @@ impl Tables {
                 return Ok(false);
             }
             self.delete(stored.as_slice())?;
+            is_for_segment &= stored.is_none_or(|stored| stored.place < FINISHED);
         }
-        Ok(record.spent || self.insert(record, body)?)
+        Ok(record.spent || self.insert(record, body, is_for_segment)?)
     }
 
     /// Deletes rows that are neighbours in the table, given in order.
@@ -269,7 +272,7 @@ impl Tables {
         )
     }
 
-    fn insert(&mut self, record: &Record, body: &Body) -> Result<bool> {
+    fn insert(&mut self, record: &Record, body: &Body, is_for_segment: bool) -> Result<bool> {
         self.serial += 1;
         let place = self.serial
             + match record.state {
@@ -278,7 +281,7 @@ impl Tables {
                 _ => FINISHED,
             };
         let size = body.size();
-        let extent = match place >= FINISHED && size > SEGMENT_FROM {
+        let extent = match is_for_segment {
             true => self.segments.append(&self.db, place, body)?,
             false => None,
         };
@@ -360,10 +363,15 @@ impl Stored {
             listed: row.get(6)?,
             alias: row.get::<_, Option<_>>(7)?.map(u128::from_be_bytes),
             spent: false,
+            settled: false,
             revision: row.get::<_, i64>(8)? as u64,
         };
         Ok(Self { place: row.get(0)?, record, size: size(row, 9)? })
     }
+}
+
+pub(super) fn failure(code: i32, text: String) -> rusqlite::Error {
+    rusqlite::Error::SqliteFailure(ffi::Error::new(code), Some(text))
 }
 
 pub(super) fn size(row: &Row<'_>, column: usize) -> Result<usize> {
