@@ -120,12 +120,9 @@ impl Segments {
         let mut select = db.prepare_cached("SELECT id FROM segments")?;
         let kept: HashSet<i64> = select.query_map([], |row| row.get(0))?.collect::<Result<_>>()?;
         self.has_leftovers = false;
-        let files = match fs::read_dir(&self.folder) {
-            Ok(files) => files,
-            Err(_) => {
-                self.has_leftovers = self.folder.is_dir();
-                return Ok(());
-            }
+        let Ok(files) = fs::read_dir(&self.folder) else {
+            self.has_leftovers = self.folder.is_dir();
+            return Ok(());
         };
         for file in files.flatten() {
             let name = file.file_name();

@@ -3,6 +3,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::string::needs_escapes;
+
 /// From this size on, text is referred to instead of copied.
 const SHARED_SIZE: usize = 16 * 1024;
 
@@ -163,17 +165,6 @@ impl ToJson for str {
         out.buffer.push(b'"');
         out.raw(self.as_bytes());
         out.buffer.push(b'"');
-    }
-}
-
-/// Ids and names need none. Blocks of a fixed size, read without an early exit, are vectorised.
-fn needs_escapes(text: &[u8]) -> bool {
-    let is_special = |&byte: &u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    let has_special =
-        |block: &[u8; 16]| block.iter().fold(false, |any, byte| any | is_special(byte));
-    match text.last_chunk() {
-        Some(last) => has_special(last) || text.as_chunks().0.iter().any(has_special),
-        None => text.iter().any(is_special),
     }
 }
 
