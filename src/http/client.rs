@@ -12,6 +12,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::header::HOST;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Limited};
@@ -19,6 +20,7 @@ use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::connect::Stream;
@@ -27,6 +29,9 @@ use super::{Body, Origin};
 /// Shorter than any common server's own limit (gunicorn: 2 s), so that a request never meets a
 /// connection that is being closed. It could not be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How long a connection must stay open after a stream, to show that the server keeps them.
+const TRIAL_TIME: Duration = Duration::from_millis(100);
 
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -49,6 +54,17 @@ struct Idle {
     /// The oldest is at the front.
     connections: VecDeque<(Instant, Box<Connection>)>,
     is_swept: bool,
+    after_stream: AfterStream,
+}
+
+/// llama.cpp closes a connection right after a stream without saying so, and a request that was
+/// sent meanwhile is lost. So such a connection is used again only once one has passed a trial.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum AfterStream {
+    #[default]
+    MayClose,
+    OnTrial,
+    StaysOpen,
 }
 
 struct Connection {
@@ -104,6 +120,7 @@ impl Client {
             match wait.await {
                 Ok(reply) => {
                     return Ok(reply.map(|body| ReplyBody {
+                        is_stream: body.size_hint().exact().is_none(),
                         body,
                         connection: Some(connection),
                         pool: self.0.clone(),
@@ -111,7 +128,12 @@ impl Client {
                 }
                 Err(mut error) => match error.take_message().filter(|_| is_reused) {
                     Some(unsent) => request = unsent,
-                    None => return Err(SendError::Broken(error.into_error())),
+                    None => {
+                        if is_reused {
+                            self.0.idle.lock().after_stream = AfterStream::MayClose;
+                        }
+                        return Err(SendError::Broken(error.into_error()));
+                    }
                 },
             }
         }
@@ -146,15 +168,30 @@ impl Pool {
         (since.elapsed() < IDLE_TIMEOUT).then_some(connection)
     }
 
-    fn give_back(self: &Arc<Self>, connection: Box<Connection>) {
+    fn give_back(self: &Arc<Self>, connection: Box<Connection>, after_stream: bool) {
+        let spawn = |work: BoxFuture<'static, ()>| {
+            Handle::try_current().map(|runtime| runtime.spawn(work)).is_ok()
+        };
         let mut idle = self.idle.lock();
-        idle.connections.push_back((Instant::now(), connection));
-        if !idle.is_swept
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            idle.is_swept = true;
-            runtime.spawn(Self::sweep(Arc::downgrade(self)));
+        match idle.after_stream {
+            AfterStream::MayClose if after_stream => {
+                idle.after_stream = AfterStream::OnTrial;
+                spawn(Box::pin(self.clone().try_out(connection)));
+            }
+            AfterStream::OnTrial if after_stream => {}
+            _ => {
+                idle.connections.push_back((Instant::now(), connection));
+                idle.is_swept = idle.is_swept || spawn(Box::pin(Self::sweep(Arc::downgrade(self))));
+            }
         }
+    }
+
+    /// Closes it afterwards, since a server with one thread takes no other connection until then.
+    async fn try_out(self: Arc<Self>, mut connection: Box<Connection>) {
+        tokio::time::sleep(TRIAL_TIME).await;
+        connection.poll(Waker::noop());
+        self.idle.lock().after_stream =
+            if connection.is_ready() { AfterStream::StaysOpen } else { AfterStream::MayClose };
     }
 
     async fn sweep(pool: Weak<Self>) {
@@ -220,6 +257,7 @@ impl Connection {
 /// Dropping it before its end closes the connection.
 pub struct ReplyBody {
     body: Incoming,
+    is_stream: bool,
     connection: Option<Box<Connection>>,
     pool: Arc<Pool>,
 }
@@ -273,7 +311,7 @@ impl Drop for ReplyBody {
         if let Some(mut connection) = self.connection.take()
             && connection.is_ready()
         {
-            self.pool.give_back(connection);
+            self.pool.give_back(connection, self.is_stream);
         }
     }
 }

@@ -118,3 +118,16 @@ async fn a_reply_that_only_a_close_ends_counts_if_the_agent_is_still_there() {
         assert!(answer.failure(502, "agent_error").contains("the agent stopped"));
     }
 }
+
+#[tokio::test]
+async fn a_task_is_not_lost_to_a_connection_that_closes_unannounced_after_a_stream() {
+    let frames = "data: {\"delta\": \"a\"}\n\ndata: [DONE]\n\n";
+    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
+    let whole = format!("{head}\r\n\r\n{:x}\r\n{frames}\r\n0\r\n\r\n", frames.len());
+    let agent = Agent::replying(Reply::raw_until_next_request(whole)).await;
+    let sidecar = Sidecar::start(&agent, STREAM).await;
+    for _ in 0..2 {
+        assert_eq!(sidecar.ask("hi").await.message(), "a");
+    }
+    assert_eq!(agent.calls(), 2);
+}

@@ -103,6 +103,11 @@ impl Reply {
         Self { steps: vec![Step::Raw(bytes.into()), Step::Abort], ..Self::sse() }
     }
 
+    /// Like `raw`, but it closes only as the next request arrives, which is the worst moment.
+    pub fn raw_until_next_request(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { steps: vec![Step::Raw(bytes.into())], ..Self::sse() }.wait()
+    }
+
     pub fn status(self, status: u16) -> Self {
         Self { status, ..self }
     }
